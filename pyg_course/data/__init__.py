@@ -1,0 +1,1 @@
+"""Sources of graphs: public data sets, users' tables and molecules."""
