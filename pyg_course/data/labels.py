@@ -1,0 +1,127 @@
+"""Target and split columns."""
+
+import re
+
+import numpy as np
+
+from pyg_course.columns import Columns
+from pyg_course.data.cells import UNKNOWN, Column, label_key
+from pyg_course.data.tables import Table, listed
+from pyg_course.errors import InputError
+from pyg_course.targets import Target
+
+SPLIT_NAMES = ("split", "set", "subset", "partition", "fold", "mask", "data split", "dataset")
+SPLITS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "testing": 2}
+REMEDY = "Correct the cell, or empty it to have it predicted."
+
+
+def read_targets(
+    table: Table, columns: Columns, fitted: list[Target] | None
+) -> tuple[list[Target], np.ndarray]:
+    """The targets and their float32 labels [rows, targets]. Fitted targets need not be in the table."""
+    if fitted is None:
+        names = dict.fromkeys(table.require(name, "Check --target.") for name in columns.target)
+        cells = {name: Column(table, name) for name in names}
+        targets = [_infer_target(column, columns.task) for column in cells.values()]
+    else:
+        targets = fitted
+        cells = {target.name: Column(table, name) for target in targets if (name := table.find(target.name))}
+    labels = np.full((table.size, len(targets)), np.nan, dtype=np.float32)
+    for i, target in enumerate(targets):
+        if target.name in cells:
+            labels[:, i] = _labels(cells[target.name], target)
+    if fitted is None:
+        table.notes += describe_targets(targets, labels)
+    return targets, labels
+
+
+def describe_targets(targets: list[Target], labels: np.ndarray) -> list[str]:
+    return [
+        f"Target {target.name!r}: "
+        + (f"classification into {len(target.classes)} classes" if target.classes else "regression")
+        + f" (--task overrides); {known:,} labelled, {len(labels) - known:,} blank."
+        for target, known in zip(targets, (~np.isnan(labels)).sum(axis=0), strict=True)
+    ]
+
+
+def read_split(table: Table, given: str | None, taken: list[str]) -> tuple[str | None, np.ndarray | None]:
+    """The split column's name, and per row 0 (train), 1 (validation), 2 (test) or -1 (none)."""
+    found = [table.require(given, "Check --split-column.")] if given else map(table.find, SPLIT_NAMES)
+    for name in found:
+        if name is None or (name in taken and not given):
+            continue
+        cells = Column(table, name)
+        split = np.array([SPLITS.get(key, -1) for key in cells.keys])
+        if not given and (split[cells.codes] >= 0).sum() <= (~cells.blank[cells.codes]).sum() / 2:
+            continue
+        for distinct in np.flatnonzero((split < 0) & ~cells.blank)[:1]:
+            raise cells.error(distinct, "is not a split. Write train, validation or test, or leave it empty.")
+        train, validation, test = np.bincount(split[cells.codes] + 1, minlength=4)[1:]
+        table.notes.append(f"Split from {name!r}: {train:,} train, {validation:,} validation, {test:,} test.")
+        return name, split[cells.codes]
+    return None, None
+
+
+def are_class_codes(values: np.ndarray) -> bool:
+    """Whether known numbers name classes: two values, or repeated whole numbers that are few or count from 0."""
+    distinct = np.unique(values)
+    if len(distinct) <= 2:
+        return True
+    if (distinct != distinct.round()).any() or len(distinct) == len(values):
+        return False
+    counts_up = distinct[0] in (-1, 0, 1) and distinct[-1] - distinct[0] < 1.1 * len(distinct)
+    few = len(distinct) <= min(20, len(values) / 4)
+    return few or (counts_up and len(distinct) <= max(10, min(200, len(values) / 4)))
+
+
+def _unknown(cells: Column) -> np.ndarray:
+    """Per distinct cell, whether it stands for a missing class."""
+    if cells.is_numeric and not cells.is_boolean:
+        return cells.blank
+    unknown = np.array([key in UNKNOWN for key in cells.keys])
+    if all(re.fullmatch("[A-Z]{2,4}", text) for text in cells.texts[~unknown]) and not cells.is_boolean:
+        unknown &= cells.texts != "NA"  # among EU and APAC, it is North America
+    return unknown
+
+
+def _infer_target(cells: Column, task: str | None) -> Target:
+    place = f"{cells.table.label}, column {cells.name!r}"
+    unknown = _unknown(cells)
+    counts = np.bincount(cells.codes)
+    spellings: dict[str, str] = {}
+    for i in sorted(np.flatnonzero(~unknown), key=lambda i: (-counts[i], cells.texts[i])):
+        spellings.setdefault(cells.keys[i], cells.texts[i])
+    if len(spellings) < 2:
+        held = f"only one class, {listed(spellings.values())}" if spellings else "no labels"
+        raise InputError(f"{place} has {held}. Label rows with at least two values, or check --target.")
+    if markers := [text for text in cells.texts[unknown] if text]:
+        cells.table.notes.append(f"Target {cells.name!r}: read as blank: {listed(markers)}.")
+    if task == "regression":
+        return Target(cells.name)
+    if task is None and cells.is_numeric:
+        values = cells.numbers(REMEDY)
+        if not are_class_codes(values[~np.isnan(values)]):
+            return Target(cells.name)
+    elif task is None and len(spellings) > max(20, counts[~unknown].sum() / 2):
+        raise InputError(
+            f"{place} has {len(spellings):,} different labels, such as {listed(spellings.values(), 3)}. "
+            "Check --target, or pass --task classification if they are classes."
+        )
+    if all(re.fullmatch(r"-?\d+(\.\d+)?", key) for key in spellings):
+        return Target(cells.name, tuple(sorted(spellings, key=lambda key: (float(key), key))))
+    return Target(cells.name, tuple(spellings[key] for key in sorted(spellings)))
+
+
+def _labels(cells: Column, target: Target) -> np.ndarray:
+    if target.classes is None:
+        values = cells.numbers(REMEDY)
+        for row in np.flatnonzero(np.abs(values) > np.finfo(np.float32).max)[:1]:
+            raise cells.error(cells.codes[row], "is too large for 32-bit floats. Use a larger unit.")
+        return values
+    position = {label_key(name): i for i, name in enumerate(target.classes)}
+    labels = np.array([position.get(key, np.nan) for key in cells.keys], dtype=float)
+    if unseen := cells.texts[np.isnan(labels) & ~cells.blank].tolist():
+        cells.table.notes.append(
+            f"Target {target.name!r}: unseen classes are read as blank: {listed(unseen)}."
+        )
+    return labels[cells.codes]
