@@ -40,8 +40,8 @@ class GraphBuilder:
                 rings[atom] |= 1 << min(len(ring), RING_SIZES[-1] + 1)
         # Indexing is several times faster than RDKit's GetAtoms() and GetBonds() iterators.
         self.atoms += [
-            (a.GetAtomicNum(), a.GetTotalDegree(), a.GetFormalCharge(), a.GetTotalNumHs(), a.GetHybridization(),
-             a.GetChiralTag(), a.GetIsAromatic(), a.GetMass(), in_rings)
+            (a.GetAtomicNum(), a.GetTotalDegree(), a.GetFormalCharge(), a.GetTotalNumHs(),
+             a.GetHybridization(), a.GetChiralTag(), a.GetIsAromatic(), a.GetMass(), in_rings)
             for a, in_rings in zip(map(molecule.GetAtomWithIdx, range(num_atoms)), rings, strict=True)
         ]  # fmt: skip
         self.bonds += [

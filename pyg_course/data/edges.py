@@ -11,7 +11,7 @@ import torch
 
 from pyg_course.columns import Columns
 from pyg_course.data.cells import Column, read_numbers
-from pyg_course.data.layout import name_key, names_above_numbers
+from pyg_course.data.layout import NUMBER, name_key, names_above_numbers
 from pyg_course.data.tables import PADDING, Source, Table, listed
 from pyg_course.errors import InputError
 
@@ -33,7 +33,7 @@ WEIGHT_NAMES = ("weight", "weights", "edgeweight", "strength", "w")
 
 @dataclass
 class EdgeList:
-    """The rows of an edge list. `ends` [2, rows] holds positions in `ids`, which are in order of appearance."""
+    """The rows of an edge list. `ends` [2, rows] holds positions in `ids`, ordered by first appearance."""
 
     table: Table
     end_columns: tuple[str, str]
@@ -52,13 +52,14 @@ def read_edge_list(source: Source, columns: Columns, trained: Columns, label: st
     first = edges.ids[edges.ends[:, 0]]
     if not table.has_header and columns.header is None and not any(map(str.isdigit, first)):
         table.notes.append(
-            f"{table.label}: the first row ({listed(first)}) is read as an edge. If it is a header, pass --header."
+            f"{table.label}: the first row ({listed(first)}) is read as an edge. "
+            "If it is a header, pass --header."
         )
     return edges
 
 
 def read_weights(edges: EdgeList, columns: Columns, trained: Columns) -> tuple[str | None, np.ndarray | None]:
-    """The weight column's name and values: named, usual, or the numbers in the last of three unnamed columns."""
+    """The weight column and its values: named, usual, or numbers in the last of three unnamed columns."""
     table = edges.table
     name = table.choose(columns.weight_column, "--weight-column", trained.weight_column, *WEIGHT_NAMES)
     is_triple = not table.has_header and len(table.names) == 3
@@ -125,9 +126,9 @@ def _has_header(
 ) -> bool:
     """A first row is a header only on evidence, for taking an edge for one would lose it."""
     first = [name_key(cell) for cell in rows[0]]
-    if any(names_above_numbers(rows)) or any(
-        name and name_key(name) in first for pair in named for name in pair
-    ):
+    if any(name and name_key(name) in first for pair in named for name in pair):
+        return True
+    if any(names_above_numbers(rows)) and not (rows[0][0] and any(map(NUMBER.fullmatch, rows[0][:2]))):
         return True
     below = {cell for row in rows[1:] for cell in row[:2]}
     shapes = {re.sub(r"\d+", "0", cell) for cell in below}
@@ -156,11 +157,12 @@ def _end_columns(
 
 
 def _number_ends(table: Table, end_columns: tuple[str, str]) -> tuple[np.ndarray, np.ndarray]:
-    """Ids in order of first appearance, and each end's position among them. No Python string per edge."""
+    """Ids by first appearance, and each end's position among them, without a Python string per edge."""
     first, second = (f"coalesce({table.text_sql(name)}, '')" for name in end_columns)
     table.db.execute(f"""
         CREATE TABLE ids AS SELECT id FROM (
-            SELECT {first} AS id, 2 * rowid AS place FROM cells UNION ALL SELECT {second}, 2 * rowid + 1 FROM cells
+            SELECT {first} AS id, 2 * rowid AS place FROM cells
+            UNION ALL SELECT {second}, 2 * rowid + 1 FROM cells
         ) GROUP BY id ORDER BY min(place)""")
     found = table.db.execute(f"""
         SELECT cells.rowid AS place, a.rowid::INTEGER AS first, b.rowid::INTEGER AS second

@@ -81,7 +81,8 @@ class Categories:
         found = np.array([position.get(level, -1) for level in _levels(cells)])[cells.codes]
         if (found < 0).any():
             cells.table.notes.append(
-                f"Column {self.column!r}: {(found < 0).sum():,} rows have a rare or unseen category, encoded as none."
+                f"Column {self.column!r}: {(found < 0).sum():,} rows have a rare or unseen category, "
+                "encoded as none."
             )
         return found[:, None] == np.arange(len(self.levels))
 

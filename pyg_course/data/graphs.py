@@ -15,6 +15,7 @@ from pyg_course.data import networks
 from pyg_course.data.edges import EdgeList, merge_edges, read_edge_list, read_weights
 from pyg_course.data.features import encode_features, fit_features
 from pyg_course.data.labels import SPLIT_NAMES, read_split, read_targets
+from pyg_course.data.layout import name_key
 from pyg_course.data.schema import Schema
 from pyg_course.data.tables import Source, Table, listed
 from pyg_course.data.tensors import MASKS, read_data
@@ -95,12 +96,13 @@ def read_graph(
 
 def read_pairs(source: Source, graph: NamedGraph, columns: Columns = DEFAULT_COLUMNS) -> torch.Tensor:
     """Pairs of the graph's ids as node numbers [2, P], in the file's order and with its repeats."""
-    pairs = read_edge_list(source, columns, graph.schema.columns, "the table of pairs")
+    # The same flags serve the edge list, so the pairs are not required to have the columns that they name.
+    hints = columns if columns.from_column or columns.to_column else graph.schema.columns
+    pairs = read_edge_list(source, Columns(header=columns.header), hints, "the table of pairs")
     ends = pd.Index(graph.ids, dtype=object).get_indexer(pairs.ids)[pairs.ends]
     for row, side in np.argwhere(ends.T < 0)[:1]:
-        remedy = "Add it to the node table, or delete the pair" + (
-            ". If this is a header, pass --header" * (row == 0)
-        )
+        remedy = "Add it to the node table, or delete the pair"
+        remedy += ". If this is a header, pass --header" if row == 0 else ""
         problem = f"{pairs.ids[pairs.ends[side, row]]!r} is not a node of the graph. {remedy}."
         raise pairs.table.error(row, pairs.end_columns[side], problem)
     return torch.from_numpy(ends.astype(np.int64))
@@ -166,14 +168,24 @@ def _node_ids(table: Table, name: str, edges: EdgeList) -> np.ndarray:
     if matched <= len(ends) / 2:
         scores = {other: int(ends.isin(table.text(other)).sum()) for other in table.names}
         best = max(scores, key=scores.__getitem__)
-        problem = f"Only {matched:,} of the {len(ends):,} ids in {edges.table.label} are in column {name!r} of {table.label}."
-        if scores[best] > max(matched, len(ends) / 2):
+        problem = (
+            f"Only {matched:,} of the {len(ends):,} ids in {edges.table.label} "
+            f"are in column {name!r} of {table.label}."
+        )
+        if scores[best] > max(matched, len(ends) / 2) and len(set(table.text(best))) > 0.9 * table.size:
             raise InputError(f"{problem} Column {best!r} matches {scores[best]:,}: pass --id {best!r}.")
         if matched <= table.size / 2:  # otherwise the table just describes a part of the graph
             raise InputError(
-                f"{problem} The edges have {listed(ends[~ends.isin(ids)], 3)} and the table {listed(ids, 3)}. "
-                "Spell the ids alike, or check --id, --from-column and --to-column."
+                f"{problem} The edges have {listed(ends[~ends.isin(ids)], 3)} and the table "
+                f"{listed(ids, 3)}. Spell the ids alike, add a column of them, "
+                "or check --id, --from-column and --to-column."
             )
+    if name_key(ids[-1]) in ("total", "totals", "grandtotal", "sum") and ids[-1] not in ends:
+        raise table.error(
+            table.size - 1,
+            name,
+            f"{ids[-1]!r} looks like a row of totals. Delete it, or move it up if it is a node.",
+        )
     for row in np.flatnonzero(ids == "")[:1]:
         raise table.error(row, name, "the id is empty. Fill it in, delete the row, or check --id.")
     for row in np.flatnonzero(pd.Index(ids, dtype=object).duplicated())[:1]:

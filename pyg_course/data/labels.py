@@ -52,7 +52,8 @@ def read_split(table: Table, given: str | None, taken: list[str]) -> tuple[str |
             continue
         cells = Column(table, name)
         split = np.array([SPLITS.get(key, -1) for key in cells.keys])
-        if not given and (split[cells.codes] >= 0).sum() <= (~cells.blank[cells.codes]).sum() / 2:
+        parts, has_others = len(set(split) - {-1}), ((split < 0) & ~cells.blank).any()
+        if not given and parts < (2 if has_others else 1):
             continue
         for distinct in np.flatnonzero((split < 0) & ~cells.blank)[:1]:
             raise cells.error(distinct, "is not a split. Write train, validation or test, or leave it empty.")
@@ -63,7 +64,7 @@ def read_split(table: Table, given: str | None, taken: list[str]) -> tuple[str |
 
 
 def are_class_codes(values: np.ndarray) -> bool:
-    """Whether known numbers name classes: two values, or repeated whole numbers that are few or count from 0."""
+    """Whether numbers are classes: two values, or repeated whole numbers that are few or count from 0."""
     distinct = np.unique(values)
     if len(distinct) <= 2:
         return True

@@ -6,18 +6,18 @@ DuckDB's own detection takes `alice,bob` for a header and may skip rows without 
 import csv
 import gzip
 import re
-import zlib
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 from pyg_course.errors import InputError
 
 SAMPLE_LINES = 500
 TITLE_LINES = 12
-COMMENT = r"^[#%]+(\s|$)"  # the space keeps an id such as #python from being a comment
+COMMENT = r"^([#%]+(\s|$)|```)"  # the space keeps an id such as #python from being a comment
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
 
@@ -30,7 +30,6 @@ class Layout:
     rows: list[list[str]]
     titles: list[str]
     comment_header: list[str] | None
-    quoted: bool
 
 
 def name_key(name: str) -> str:
@@ -61,9 +60,8 @@ def find_layout(path: Path, expected: Collection[str]) -> Layout:
         separator,
         start,
         rows,
-        titles=[line for line in above if not re.match(COMMENT, line)],
+        titles=above,
         comment_header=commented if is_header and re.match(COMMENT, above[-1]) else None,
-        quoted=any('"' in line for line in lines),
     )
 
 
@@ -83,14 +81,34 @@ def has_header(rows: list[list[str]], expected: Collection[str]) -> bool:
     return not words or any(words) or any(name_key(cell) in expected for cell in rows[0])
 
 
+def check_quotes(path: Path, layout: Layout, rows: int | None) -> None:
+    """Refuse a stray quote in the first `rows` rows, or in all. DuckDB would let it swallow what follows."""
+    if layout.separator is None:
+        return
+    padding = re.compile(rf'" +(?={re.escape(layout.separator)}|$)')
+    with _open(path) as file:
+        lines = (padding.sub('"', line) for line in islice(file, layout.start, None))
+        reader = csv.reader(lines, delimiter=layout.separator, skipinitialspace=True, strict=True)
+        good_lines = 0
+        try:
+            for _ in islice(reader, rows):
+                good_lines = reader.line_num
+        except csv.Error:
+            raise InputError(
+                f"{path}, line {layout.start + good_lines + 1}: a cell opens with a quote but does not end "
+                'with one. Close it, and write a quote inside it as "".'
+            ) from None
+
+
+def _open(path: Path) -> IO[str]:
+    return gzip.open(path, "rt", encoding="utf-8-sig") if is_gzip(path) else path.open(encoding="utf-8-sig")
+
+
 def _first_lines(path: Path) -> list[str]:
-    try:
-        with (gzip.open if is_gzip(path) else open)(path, "rt", encoding="utf-8-sig") as file:
-            lines = list(islice(file, SAMPLE_LINES))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path} cannot be read: {error}. Check the file.") from None
+    with _open(path) as file:
+        lines = list(islice(file, SAMPLE_LINES))
+    if lines and lines[0].startswith("%%MatrixMarket"):  # its line of sizes would pass for an edge
+        raise InputError(f"{path} is a Matrix Market file. Delete its banner and its line of sizes.")
     if any("\0" in line for line in lines):
         raise InputError(f"{path} holds NUL bytes, so it is not UTF-8 text. Save it as 'CSV UTF-8'.")
     return lines
@@ -110,7 +128,7 @@ def _separator(lines: list[str]) -> str | None:
         return max(Counter(w for w in widths if w > 1).values(), default=0) / max(len(widths), 1)
 
     best = max("\t;,|", key=agreement)
-    if agreement(best) >= 0.5 or (agreement(best) > 0 and best in lines[-1] and best in lines[-2]):
+    if agreement(best) > 0.5 or (agreement(best) > 0 and best in lines[-1] and best in lines[-2]):
         return best
     if agreement(" ") < 0.5 and not any("\t" in line for line in lines):
         return best if agreement(best) else ","

@@ -105,7 +105,7 @@ def read_molecules(
 
 
 def scaffold_split(smiles: list[str]) -> np.ndarray:
-    """0 (train, 80%), 1 (validation, 10%) or 2 (test) for each molecule, keeping a Bemis-Murcko scaffold whole.
+    """0 (train, 80%), 1 (validation, 10%) or 2 (test) per molecule, keeping Bemis-Murcko scaffolds whole.
 
     Scaffolds go largest first into the first part with room. Of two equally large, the one whose
     first molecule comes later goes first. Stereoisomers share a scaffold.
@@ -138,7 +138,7 @@ def _chem() -> Any:
 
 
 def _parse(text: str) -> Any:
-    """The molecule, or None. RDKit would read "C O" as methane named O, and stops at a non-ASCII character."""
+    """The molecule, or None. RDKit would read "C O" as methane named O, and stop at a non-ASCII sign."""
     if not text.isascii() or len(text.split(" |")[0].split()) != 1:
         return None
     molecule = _chem().MolFromSmiles(text)

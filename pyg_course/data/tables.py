@@ -4,20 +4,30 @@ import csv
 import difflib
 import glob
 import os
+import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import TypeAlias
 
 import duckdb
 import numpy as np
 import pandas as pd
 
-from pyg_course.data.layout import COMMENT, find_layout, has_header, is_gzip, name_key
+from pyg_course.data.layout import (
+    COMMENT,
+    SAMPLE_LINES,
+    check_quotes,
+    find_layout,
+    has_header,
+    is_gzip,
+    name_key,
+)
 from pyg_course.errors import InputError
 
-Source = str | os.PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 HeaderRule = Callable[[list[list[str]], Collection[str]], bool]
 PADDING = " \t\r\n\u00a0"
 
@@ -126,7 +136,7 @@ class Table:
         """Those of the columns that hold only numbers and blanks (NaN). One query, and no Python strings."""
         columns = {f"c{self._position[name]}": name for name in names}
         # Minus infinity stands for "not a number", which sends the column to the full parser.
-        cast = "CASE WHEN {0} IS NULL THEN 'nan'::DOUBLE ELSE coalesce(try_cast({0} AS DOUBLE), '-inf') END AS {0}"
+        cast = "if({0} IS NULL, 'nan'::DOUBLE, coalesce(try_cast({0} AS DOUBLE), '-inf')) AS {0}"
         if not columns:
             return {}
         values = self.db.execute(f"SELECT {', '.join(map(cast.format, columns))} FROM cells").fetchnumpy()
@@ -168,7 +178,7 @@ class Table:
         if layout.comment_header and not self.has_header and header is not False:
             names = layout.comment_header + names[len(layout.comment_header) :]
         if layout.titles:
-            self.notes.append(f"{path}: skipped as a title above the table: {listed(layout.titles, 3)}.")
+            self.notes.append(f"{path}: skipped above the table: {listed(layout.titles, 3)}.")
 
         # One spare column catches the rows that are too long, which DuckDB would cut short.
         columns = [f"c{i}" for i in range(width + 1)]
@@ -178,10 +188,6 @@ class Table:
         if layout.separator is None:
             parts = ", ".join(f"parts[{i + 1}] AS {column}" for i, column in enumerate(columns))
             scan = rf"(SELECT {parts} FROM (SELECT regexp_extract_all(c0, '\S+') AS parts FROM {scan}))"
-        is_blank = " AND ".join(f"coalesce(trim({column}), '') = ''" for column in columns[1:])
-        # Only a first cell that is missing or sorts before "&" can open a blank row or a comment.
-        is_row = f"""CASE WHEN c0 >= '&' THEN true WHEN regexp_matches(c0, '{COMMENT}') THEN false
-            ELSE NOT (coalesce(trim(c0, $padding), '') = '' AND {is_blank}) END"""
         options = {
             "path": _literal(path),
             "columns": dict.fromkeys(columns, "VARCHAR"),
@@ -189,18 +195,39 @@ class Table:
             "quote": '"' if layout.separator else "",
             "skip": layout.start + self.has_header,
             "compression": "gzip" if is_gzip(path) else "none",
-            "parallel": not layout.quoted,  # padding rows in parallel fails on a line break in quotes
-            "padding": PADDING,
         }
         with _explained(path):
-            self.db.execute(f"CREATE TABLE cells AS FROM {scan} WHERE {is_row}", options)
+            try:
+                self.db.execute(f"CREATE TABLE cells AS FROM {scan}", options | {"parallel": True})
+            except duckdb.Error as error:  # rows cannot be padded in parallel if a cell holds a line break
+                if "parallel" not in str(error):
+                    raise
+                self.db.execute(f"CREATE TABLE cells AS FROM {scan}", options | {"parallel": False})
+            breaks = self.db.execute("SELECT bool_or(contains(COLUMNS(*), chr(10))) FROM cells").fetchall()[0]
+            check_quotes(path, layout, None if any(breaks) else SAMPLE_LINES)
+        self._drop_blanks_and_comments(columns)
+        self._check_rows(width)
+        return names
+
+    def _drop_blanks_and_comments(self, columns: list[str]) -> None:
+        blank = f"trim(concat({', '.join(columns)}), $padding) = ''"
+        comment = "coalesce(regexp_matches(c0, $comment), false)"
+        # Comparing the first character spares nearly every row the slower tests.
+        drop = f"CASE WHEN c0 >= '&' AND c0 NOT LIKE '`%' THEN false ELSE {blank} OR {comment} END"
+        values = {"padding": PADDING, "comment": COMMENT}
+        dropped = self.db.execute(f"SELECT c0 FROM cells WHERE {drop}", values).fetchall()
+        if comments := [first for (first,) in dropped if first and first.strip()]:
+            self.notes.append(f"{self.label}: skipped as comments: {listed(comments, 3)}.")
+        if dropped:
+            self.db.execute(f"CREATE OR REPLACE TABLE cells AS FROM cells WHERE NOT {drop}", values)
+
+    def _check_rows(self, width: int) -> None:
         too_long = f"SELECT rowid, c0 FROM cells WHERE trim(c{width}) <> '' ORDER BY rowid LIMIT 1"
         for row, first in self.db.execute(too_long).fetchall():
             raise InputError(
-                f"{path}, data row {row + 1} (it starts with {first!r}) has more than {width} cells. "
+                f"{self.label}, data row {row + 1} (it starts with {first!r}) has more than {width} cells. "
                 "Put quotes around a cell that holds the separator, or name every column."
             )
-        return names
 
 
 def _storable(column: pd.Series) -> pd.Series:
@@ -220,8 +247,10 @@ def _explained(path: Path) -> Iterator[None]:
         yield
     except duckdb.OutOfMemoryException:
         raise InputError(f"{path} does not fit in memory. Use fewer rows or a larger machine.") from None
-    except (duckdb.Error, csv.Error) as error:
-        if "unicode" in str(error).lower():
+    except (duckdb.Error, csv.Error, UnicodeDecodeError, OSError, EOFError, zlib.error) as error:
+        if isinstance(error, UnicodeDecodeError) or "invalid unicode" in str(error).lower():
             raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
         cause = " ".join(str(error).split("Possible")[0].split())[:300]
-        raise InputError(f"{path} cannot be read as a table: {cause} Mend it or export it again.") from None
+        raise InputError(
+            f"{path} cannot be read as a table: {cause.rstrip('.')}. Mend it or export it again."
+        ) from None

@@ -21,7 +21,7 @@ def read_data(given: Data, columns: Columns, schema: Schema | None) -> tuple[Dat
     size, edge_index = given.num_nodes, given.edge_index
     if not size or edge_index is None or edge_index.dim() != 2 or len(edge_index) != 2:
         raise InputError("The Data needs nodes and an edge_index of shape [2, E].")
-    ends = np.array(edge_index.cpu())
+    ends = edge_index.cpu().numpy()
     if ends.size and not 0 <= ends.min() <= ends.max() < size:
         raise InputError(f"edge_index names nodes outside 0 to {size - 1}. Correct it, or set num_nodes.")
     x = torch.empty(size, 0) if given.x is None else _per_node(given.x, "x", size).float()

@@ -25,7 +25,7 @@ STRUCTURE = ("A", "graph_indicator", "node_labels", "node_attributes", "edge_lab
 def read_tu(
     folder: str | os.PathLike[str], columns: Columns = DEFAULT_COLUMNS, schema: Schema | None = None
 ) -> NamedGraphs:
-    """Read NAME_A.txt and its companions, from `folder` or its `raw` subfolder. Ids count from 1, as the files do."""
+    """Read NAME_A.txt and its companions from `folder` or its `raw` subfolder. Ids count from 1."""
     found = [*Path(folder).glob("*_A.txt"), *Path(folder).glob("raw/*_A.txt")]
     if len(found) != 1:
         raise InputError(
@@ -40,8 +40,9 @@ def read_tu(
     widths = graphs[0].num_node_features, graphs[0].num_edge_features
     if schema and widths != (schema.num_features, schema.num_edge_features):
         raise InputError(
-            f"{folder} gives {widths[0]} node and {widths[1]} edge features, but the model was trained with "
-            f"{schema.num_features} and {schema.num_edge_features}. Give data with the same labels and attributes."
+            f"{folder} gives {widths[0]} node and {widths[1]} edge features, but the model was "
+            f"trained with {schema.num_features} and {schema.num_edge_features}. "
+            "Give data with the same labels and attributes."
         )
 
     notes = [f"{len(graphs):,} graphs from {folder}, with {widths[0]} node and {widths[1]} edge features."]
@@ -86,7 +87,7 @@ def _graphs(parts: dict[str, list[str]]) -> list[Data]:
     for part, like in zip(STRUCTURE[2:], ("graph_indicator", "graph_indicator", "A", "A"), strict=True):
         if parts[part] and len(parts[part]) != len(parts[like]):
             raise ValueError(f"NAME_{part}.txt and NAME_{like}.txt differ in length")
-    # PyG drops a last line without a line break and takes the folder's name for a pattern: it gets clean copies.
+    # PyG drops a last line without a line break and takes the folder's name for a pattern: give it copies.
     with tempfile.TemporaryDirectory() as clean:
         for part in filter(parts.get, STRUCTURE):
             Path(clean, f"tu_{part}.txt").write_text("\n".join(parts[part]) + "\n")

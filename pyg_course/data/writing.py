@@ -14,7 +14,7 @@ PLAIN_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Write Parquet if `path` ends in .parquet, else CSV. The index is left out; a failed write raises OSError."""
+    """Write Parquet if `path` ends in .parquet, else CSV, without the index. Failure raises OSError."""
     if Path(path).suffix.lower() == ".parquet":
         _write_parquet(frame, Path(path))
         return
