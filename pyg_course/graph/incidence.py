@@ -1,0 +1,41 @@
+"""Which edges touch which nodes."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch_geometric.utils import scatter
+
+from pyg_course.graph.adjacency import Adjacency
+
+
+class Incidence(NamedTuple):
+    """The incidence matrix B between nodes and edge states, of which each distinct edge has one."""
+
+    ends: Tensor  # [2, M]: the two nodes of each state
+    state_of_edge: Tensor  # [E]
+    to_nodes: Adjacency  # B: from each state to the nodes that read it
+    to_edges: Adjacency  # from each node to the states that read it; Bᵀ unless directed
+    echoes: Tensor  # [M, 1]: how often a state comes back to itself through its nodes
+
+    @staticmethod
+    def of(graph: Adjacency, directed: bool) -> "Incidence":
+        """Undirected, u → v, v → u and their repeats share a state. Directed, each edge has its own."""
+        ends, nodes = graph.edge_index, graph.num_senders
+        state_of_edge = torch.arange(graph.num_edges, device=ends.device)
+        if not directed:
+            keys = ends[0].minimum(ends[1]) * nodes + ends[0].maximum(ends[1])
+            keys, state_of_edge = keys.unique(return_inverse=True)
+            ends = torch.stack([keys // nodes, keys % nodes])
+        states, is_loop = torch.arange(ends.size(1), device=ends.device), ends[0] == ends[1]
+        tails, heads = torch.stack([ends[0], states]), torch.stack([ends[1], states])
+        if not directed:
+            tails = heads = torch.cat([tails, heads[:, ~is_loop]], dim=1)
+        to_nodes = Adjacency(heads.flip(0), None, (ends.size(1), nodes))
+        to_edges = Adjacency(tails, None, (nodes, ends.size(1)))
+        echoes = is_loop.long() if directed else 2 - is_loop.long()
+        return Incidence(ends, state_of_edge, to_nodes, to_edges, echoes[:, None])
+
+    def merge(self, edge_attr: Tensor) -> Tensor:
+        """Each state as the mean of its edges' rows."""
+        return scatter(edge_attr, self.state_of_edge, dim_size=self.ends.size(1), reduce="mean")

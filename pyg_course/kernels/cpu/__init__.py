@@ -1,0 +1,1 @@
+"""numba kernels. Imported when the first CPU tensor arrives."""

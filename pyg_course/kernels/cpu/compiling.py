@@ -1,0 +1,38 @@
+"""Compile numba kernels once per machine."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_VECTOR_CODE = zlib.crc32(Path(__file__).with_name("simd.py").read_bytes())
+_compiled: dict[tuple[Any, ...], Callable[..., Any]] = {}
+
+inline = numba.njit(inline="always", **_OPTIONS)
+
+
+def compiled(factory: Callable[..., Any], constants: tuple[Any, ...], arguments: tuple[Any, ...]) -> Any:
+    """The kernel `factory(*constants)`, compiled for contiguous arguments like these."""
+    kinds = tuple(a.dtype.char if isinstance(a, np.ndarray) else type(a).__name__ for a in arguments)
+    key = (factory, constants, kinds)
+    if key not in _compiled:
+        kernel = factory(*constants)
+        signature = tuple(numba.typeof(argument) for argument in arguments)
+        # One cache file per variant: two processes that add variants to one file can swap their code.
+        # numba watches only the kernel's own source file, so the name covers the vector code too.
+        variant = zlib.crc32(repr((signature, _VECTOR_CODE)).encode())
+        kernel.__qualname__ = "_".join(map(str, [factory.__name__, *constants, variant]))
+        try:
+            _compiled[key] = numba.njit(signature, cache=True, **_OPTIONS)(kernel)
+        except (RuntimeError, OSError):  # no writable cache folder, or a full disk
+            _compiled[key] = numba.njit(signature, **_OPTIONS)(kernel)
+    return _compiled[key]
+
+
+def run(factory: Callable[[], Any], *arguments: Any) -> Any:
+    """Call a kernel that has no compile-time constants."""
+    return compiled(factory, (), arguments)(*arguments)

@@ -1,0 +1,40 @@
+"""The componentwise maximum or minimum over neighbours."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from pyg_course.kernels.launch import empty, for_kernel, launch
+from pyg_course.kernels.rows import Rows
+
+
+class _Extremum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, incoming: Rows, outgoing: Rows, sign: float, add_own: bool) -> Tensor:
+        ctx.save_for_backward(x)
+        ctx.call = incoming, outgoing, sign, add_own
+        out = empty(x, incoming.ptr.numel() - 1, x.size(1))
+        launch("extremum", [x.size(1)], [*incoming, x, x if add_own else x.new_empty(0, 0)], [out], sign)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        # Finding the extrema again costs about what storing them would, and holds no memory meanwhile.
+        (x,), (incoming, outgoing, sign, add_own) = ctx.saved_tensors, ctx.call
+        grad, width = grad.contiguous(), x.size(1)
+        shares, grad_x = empty(x, grad.size(0), 2 * width), empty(x, x.size(0), width)
+        launch("extremum_shares", [width], [*incoming, x, grad], [shares], sign)
+        own_grad = grad if add_own else x.new_empty(0, 0)
+        launch("extremum_backward", [width], [*outgoing, x, shares, own_grad], [grad_x])
+        return grad_x, None, None, None, None
+
+
+def extremum(x: Tensor, incoming: Rows, outgoing: Rows, largest: bool, add_own: bool) -> Tensor:
+    """The extremum of each receiver's neighbours (0 if it has none), plus its own row if `add_own`.
+
+    Tied neighbours share the gradient evenly.
+    """
+    return _Extremum.apply(for_kernel(x), incoming, outgoing, 1.0 if largest else -1.0, add_own).to(x.dtype)

@@ -1,0 +1,68 @@
+"""Send a kernel call to the device's implementation, in eager and in compiled code."""
+
+import importlib.util
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_HAS_TRITON = importlib.util.find_spec("triton") is not None
+_HALVES = (torch.float16, torch.bfloat16)
+_HUGE_PAGE_BYTES = 1 << 22
+
+
+def has_kernels(x: Tensor) -> bool:
+    """Whether the fused operations exist for this tensor's device and dtype."""
+    if x.is_cpu:
+        return x.dtype in (torch.float32, torch.float64, *_HALVES)
+    return x.is_cuda and _HAS_TRITON and x.dtype in (torch.float32, *_HALVES)
+
+
+def precise(dtype: torch.dtype) -> torch.dtype:
+    """The dtype in which values of `dtype` are accumulated."""
+    return torch.promote_types(dtype, torch.float32)
+
+
+def for_kernel(x: Tensor) -> Tensor:
+    """Contiguous, and widened on the CPU, whose kernels have no half precision."""
+    return (x.float() if x.is_cpu and x.dtype in _HALVES else x).contiguous()
+
+
+def empty(like: Tensor, rows: int, columns: int) -> Tensor:
+    """An output matrix. Large ones come from numpy, which asks for huge pages and so faults far less."""
+    size = rows * columns * like.element_size()
+    if torch.compiler.is_compiling() or not like.is_cpu or size < _HUGE_PAGE_BYTES:
+        return like.new_empty(rows, columns)
+    memory = np.empty(size + 64, np.uint8)
+    aligned = memory[-memory.ctypes.data % 64 :][:size]
+    return torch.from_numpy(aligned.view(like.new_empty(0).numpy().dtype).reshape(rows, columns))
+
+
+def _dispatch(
+    name: str, shape: list[int], inputs: list[Tensor], outputs: list[Tensor], scalar: float
+) -> None:
+    if outputs[0].numel() == 0:
+        return
+    if outputs[0].is_cpu:
+        from pyg_course.kernels.cpu import launcher as cpu
+
+        cpu.launch(name, shape, inputs + outputs, scalar)
+    else:
+        from pyg_course.kernels.gpu import launcher as gpu
+
+        gpu.launch(name, shape, inputs + outputs, scalar)
+
+
+_opaque = torch.library.custom_op("pyg_course::launch", _dispatch, mutates_args=["outputs"])
+
+
+def launch(
+    name: str, shape: list[int], inputs: Sequence[Tensor], outputs: list[Tensor], scalar: float = 0.0
+) -> None:
+    """Fill `outputs` by the kernel `name`. `inputs` begin with the compressed rows; `shape` is one row's."""
+    if not torch.compiler.is_compiling() and any(tensor.device != outputs[0].device for tensor in inputs):
+        raise ValueError(f"the features are on {outputs[0].device}, but the graph or a parameter is not")
+    # The registered operator costs tens of microseconds a call, which only the compiler has use for.
+    call = _opaque if torch.compiler.is_compiling() else _dispatch
+    call(name, shape, list(inputs), outputs, float(scalar))

@@ -1,0 +1,71 @@
+"""The linear map, which is half of a layer's time once the aggregation is fused."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pyg_course.kernels.launch import empty
+
+_MIN_ROWS = 2048
+
+
+def _own_kernel_wins(*widths: int) -> bool:
+    from pyg_course.kernels.cpu.dense import outruns_blas
+
+    return min(widths) >= 64 and max(widths) <= 512 and outruns_blas()
+
+
+def _multiply(x: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
+    out = empty(x, x.size(0), matrix.size(1))
+    if not _own_kernel_wins(*matrix.shape):
+        return torch.mm(x, matrix, out=out) if bias is None else torch.addmm(bias, x, matrix, out=out)
+    from pyg_course.kernels.cpu.dense import multiply
+
+    row = x.new_empty(0) if bias is None else bias
+    multiply(*(t.contiguous().numpy(force=True) for t in (x, matrix, row[None], out)))
+    return out
+
+
+def _multiply_transposed(a: Tensor, b: Tensor) -> Tensor:
+    if not _own_kernel_wins(a.size(1), b.size(1)):
+        return a.t() @ b
+    from pyg_course.kernels.cpu.dense import multiply_transposed
+
+    return torch.from_numpy(multiply_transposed(a.numpy(force=True), b.contiguous().numpy(force=True)))
+
+
+class _TallLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _multiply(x, weight.t(), bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), (wants_x, wants_weight, wants_bias) = ctx.saved_tensors, ctx.needs_input_grad
+        grad = grad.contiguous()
+        if torch.is_grad_enabled():  # a second derivative will follow
+            return grad @ weight, grad.t() @ x, grad.sum(0) if wants_bias else None
+        return (
+            _multiply(grad, weight) if wants_x else None,
+            _multiply_transposed(grad, x) if wants_weight else None,
+            grad.sum(0) if wants_bias else None,
+        )
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`torch.nn.functional.linear`, faster for tall float32 matrices on the CPU."""
+    tall = x.is_cpu and x.dim() == 2 and x.size(0) >= _MIN_ROWS and x.layout == torch.strided
+    if (
+        not torch.compiler.is_compiling()
+        and tall
+        and x.dtype == weight.dtype == torch.float32
+        and weight.is_cpu
+        and x.size(1) == weight.size(1)
+        and max(weight.shape) >= 64
+        and not torch.is_autocast_enabled("cpu")
+    ):
+        return _TallLinear.apply(x, weight, bias)
+    return functional.linear(x, weight, bias)

@@ -1,0 +1,37 @@
+"""Give a batch the degrees of the graph that it was cut from."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch_geometric.data import Data
+
+from pyg_course.errors import InputError
+from pyg_course.graph import SampledIndex, WholeGraph
+
+
+class AttachDegrees:
+    """A transform for batches that have `n_id`. `then` is the user's own, applied afterwards."""
+
+    def __init__(self, data: Data, then: Callable[[Data], Any] | None = None) -> None:
+        self.whole, self.then = WholeGraph.of(data.edge_index, data.edge_weight, data.num_nodes), then
+
+    def __call__(self, batch: Data) -> Data:
+        whole = self.whole.select(batch.n_id, batch.edge_weight)
+        batch.edge_index = SampledIndex(batch.edge_index, whole.to(batch.edge_index.device))
+        return batch if self.then is None else self.then(batch)
+
+
+def plain_copy(data: Data) -> Data:
+    """A shallow copy that loaders can cut: lists, such as ids, are left out; look them up by `n_id`."""
+    if not isinstance(data, Data) or data.edge_index is None:
+        raise InputError("the loaders take one homogeneous Data with an edge_index")
+    kept = {key: value for key, value in data.items() if key not in ("n_id", "e_id") and not _is_text(value)}
+    return Data(**{**kept, "num_nodes": data.num_nodes})
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, list | tuple) or getattr(getattr(value, "dtype", None), "kind", "") in (
+        "O",
+        "U",
+        "S",
+    )

@@ -1,0 +1,171 @@
+"""Every setting of a network and its training. Imports nothing heavy, because `--help` shows it."""
+
+import math
+from dataclasses import dataclass, fields
+from typing import Literal, get_args, get_origin
+
+from pyg_course.errors import InputError
+
+Conv = Literal[
+    "sum",
+    "diagonal",
+    "self-weight",
+    "residual",
+    "mean",
+    "kipf",
+    "max",
+    "min",
+    "attention",
+    "node-edge",
+    "none",
+]
+_RATES = ("dropout", "input_dropout", "node_dropout", "attention_dropout", "label_inputs", "hidden_edges")
+_POSITIVE = ("layers", "hidden", "heads", "epochs", "lr", "batch_size", "parts", "parts_per_batch", "views",
+             "temperature", "validate_every")  # fmt: skip
+_NOT_NEGATIVE = ("hops", "patience", "seed", "unit_length", "consistency", "pair_weight", "label_weight")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A network and how to train it.
+
+    Args:
+        conv: The layer; "none" is a linear map that ignores the graph.
+        layers: Number of layers.
+        hidden: Their width.
+        heads: Attention heads, which share that width.
+        aggr: Aggregation of the self-weight layer.
+        self_loops: Where the Kipf layer adds I.
+        combine: How the residual layer joins a node to its neighbours.
+        update: Whether the node-edge layer updates edges after nodes or with them.
+        stem: Start with a linear map to the hidden width.
+        norm: Normalisation before each activation.
+        mlp: Follow each layer with an activation and one more linear map.
+        skip: Add each layer's input to its output.
+        hops: Weight-free Kipf hops after the layers.
+        teleport: Share of the starting vector mixed back in at each hop; null takes the mean of all hops.
+        unit_length: Scale each vector to this length before the hops; 0 leaves it alone.
+        head: What follows the encoder in a predictor; with "none" its last layer gives the outputs.
+        pooling: How a whole graph's nodes become one vector.
+        dropout: Dropout after each activation.
+        input_dropout: Dropout on the input features.
+        node_dropout: Share of nodes whose input is blanked at each step.
+        attention_dropout: Dropout on attention weights.
+        label_inputs: Share of training labels shown as inputs at each step; the others are predicted.
+        epochs: Most passes over the training data.
+        lr: Adam's learning rate.
+        anneal: Lower the learning rate to zero along a cosine.
+        weight_decay: One value, or one for each layer and then one for the head.
+        select: Keep the weights of the best validation epoch, or of the last.
+        patience: Stop after this many epochs with no better validation score; 0 never stops early.
+        validate_every: Epochs between validations.
+        pair_loss: Add the pair loss on the training nodes' embeddings.
+        pair_form: A true dot product, or log-sigmoid per coordinate of the log-probabilities.
+        pair_weight: Weight of the pair loss.
+        label_weight: Weight of the loss on labels.
+        consistency: Weight of the loss that makes noisy passes agree on every node.
+        views: Noisy passes per step for that loss.
+        temperature: Sharpens their mean prediction; for embeddings, divides the cosine.
+        margin: For embeddings, the cosine at which a pair is as likely an edge as not.
+        hidden_edges: For links and embeddings, the share of edges hidden from the layers and predicted.
+        loader: Train on the whole graph, on sampled neighbourhoods or on parts of a partition.
+        fan_out: Neighbours sampled at each hop, -1 for all; by default 10 at each.
+        batch_size: Seed nodes or graphs in a batch.
+        parts: Parts of the partition.
+        parts_per_batch: Parts joined into one batch.
+        seed: Seed of the first run.
+        device: "auto" takes the GPU when there is one; else "cpu", "cuda", "cuda:1", ...
+    """
+
+    conv: Conv = "kipf"
+    layers: int = 2
+    hidden: int = 64
+    heads: int = 1
+    aggr: Literal["sum", "mean", "max", "min"] = "sum"
+    self_loops: Literal["before", "after", "both"] = "before"
+    combine: Literal["concat", "sum", "max"] = "concat"
+    update: Literal["alternating", "simultaneous"] = "alternating"
+    stem: bool = False
+    norm: Literal["none", "layer", "batch"] = "none"
+    mlp: bool = False
+    skip: bool = False
+    hops: int = 0
+    teleport: float | None = None
+    unit_length: float = 0.0
+    head: Literal["none", "linear", "mlp"] = "linear"
+    pooling: Literal["mean", "sum", "max", "all"] = "mean"
+    dropout: float = 0.5
+    input_dropout: float = 0.0
+    node_dropout: float = 0.0
+    attention_dropout: float = 0.0
+    label_inputs: float = 0.0
+
+    epochs: int = 200
+    lr: float = 0.01
+    anneal: bool = False
+    weight_decay: float | list[float] = 0.0
+    select: Literal["best", "last"] = "best"
+    patience: int = 0
+    validate_every: int = 1
+    pair_loss: bool = False
+    pair_form: Literal["dot", "coordinate"] = "dot"
+    pair_weight: float = 0.1
+    label_weight: float = 1.0
+    consistency: float = 0.0
+    views: int = 2
+    temperature: float = 0.5
+    margin: float = 0.0
+    hidden_edges: float = 0.0
+
+    loader: Literal["full", "neighbor", "cluster"] = "full"
+    fan_out: list[int] | None = None
+    batch_size: int = 128
+    parts: int = 8
+    parts_per_batch: int = 4
+    seed: int = 0
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            if get_origin(field.type) is Literal:
+                choices = get_args(field.type)
+                self._require(
+                    field.name, getattr(self, field.name) in choices, f"one of {', '.join(choices)}"
+                )
+        for name in _RATES:
+            self._require(name, 0 <= getattr(self, name) < 1, "at least 0 and below 1")
+        for name in _POSITIVE:
+            self._require(name, 0 < getattr(self, name) < math.inf, "above 0")
+        for name in _NOT_NEGATIVE:
+            self._require(name, 0 <= getattr(self, name) < math.inf, "0 or more")
+        self._require("teleport", self.teleport is None or 0 <= self.teleport <= 1, "between 0 and 1")
+        self._require(
+            "hidden", self.conv != "attention" or self.hidden % self.heads == 0, "a multiple of heads"
+        )
+        slots = self.layers + (self.head != "none")
+        self._require(
+            "weight_decay", len(self.decays) >= slots, f"one value, or {slots}: the layers, then the head"
+        )
+        self._require("weight_decay", min(self.decays) >= 0, "0 or more")
+
+    def _require(self, name: str, holds: bool, rule: str) -> None:
+        if not holds:
+            raise InputError(f"{name} is {getattr(self, name)!r}, but must be {rule}")
+
+    @property
+    def decays(self) -> list[float]:
+        """The weight decay of each layer, and then of the head."""
+        given = self.weight_decay
+        return list(given) if isinstance(given, list | tuple) else [given] * (self.layers + 1)
+
+    @property
+    def depth(self) -> int:
+        """How many edges away a node's output can see."""
+        return self.hops + (0 if self.conv == "none" else self.layers)
+
+    def network_differences(self, other: "Settings") -> list[str]:
+        """The settings that shape the network, which are those listed before `epochs`, where the two differ."""
+        names = [field.name for field in fields(self)]
+        return [
+            name for name in names[: names.index("epochs")] if getattr(self, name) != getattr(other, name)
+        ]

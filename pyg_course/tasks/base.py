@@ -1,0 +1,95 @@
+"""What the loop asks of a task."""
+
+import logging
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_course.errors import InputError
+from pyg_course.models import Model
+from pyg_course.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+class Task(ABC):
+    """A model bound to its data."""
+
+    data: Data  # what the model reads
+    y: Any = None  # the labels, if the task has any
+    rows: Mapping[str, Tensor] = {}  # the labelled rows of each split
+    replayable = False  # every step has the same shapes and never waits for the device
+    prefetches = False  # `fetch` may run in another thread, beside the step before it
+
+    def __init__(self, model: Any, settings: Settings, device: torch.device) -> None:
+        self.model, self.settings, self.device = model, settings, device
+
+    def fingerprint(self) -> int:
+        """A checksum of the data, so that a checkpoint is not resumed on other data."""
+        checksum = 0
+        for tensor in (*self.data.to_dict().values(), self.y, *self.rows.values()):
+            if isinstance(tensor, Tensor):
+                sample = tensor.detach().reshape(-1)[:: tensor.numel() // 2**22 + 1]
+                checksum = zlib.crc32(sample.cpu().contiguous().view(torch.uint8).numpy(), checksum)
+        return checksum
+
+    @abstractmethod
+    def prepare(self, loader: Any) -> None:
+        """Get ready to train, on the caller's loader if there is one."""
+
+    @abstractmethod
+    def plan(self) -> Sequence[Any]:
+        """One key for each batch of an epoch, drawn from torch's random state."""
+
+    @abstractmethod
+    def fetch(self, key: Any, seed: int) -> Any:
+        """The batch for a key."""
+
+    @abstractmethod
+    def loss(self, batch: Any) -> Tensor: ...
+
+    @property
+    @abstractmethod
+    def has_validation(self) -> bool: ...
+
+    @abstractmethod
+    def validate(self) -> Tensor:
+        """The validation score, where higher is better, and the loss, which breaks ties."""
+
+    @abstractmethod
+    def evaluate(self) -> dict[str, dict[str, float]]:
+        """Scores by split."""
+
+    @abstractmethod
+    def predict(self, embeddings: bool, batch_size: int | None) -> Tensor: ...
+
+
+def model_inputs(data: Data, model: Model) -> Data:
+    """Only what the model reads, checked. In particular, no labels."""
+    if not isinstance(data, Data) or data.edge_index is None:
+        raise InputError(f"{type(model).__name__} needs a Data with an edge_index, not {type(data).__name__}")
+    x = torch.zeros(data.num_nodes, 0) if data.x is None else torch.as_tensor(data.x)
+    x = (x if x.layout == torch.strided else x.to_dense()).to(next(model.parameters()).dtype)
+    if x.dim() != 2 or x.size(1) != model.in_channels:
+        raise InputError(
+            f"the model takes {model.in_channels} features per node, but x has shape {list(x.shape)}"
+        )
+    weight = data.edge_weight
+    if weight is not None and not model.encoder.takes_weights:
+        log.warning("The %s layer cannot use edge weights, so they are left out.", model.settings.conv)
+        weight = None
+    edge_attr = data.edge_attr.to(x.dtype) if model.encoder.edge_dim and data.edge_attr is not None else None
+    for name, values in (("x", x), ("edge_weight", weight), ("edge_attr", edge_attr)):
+        if values is not None and values.numel() and not torch.stack(values.aminmax()).isfinite().all():
+            row = int((~values.isfinite()).nonzero()[0, 0])
+            raise InputError(
+                f"row {row} of {name} holds NaN or infinity, which would spread to its neighbours"
+            )
+    return Data(
+        x=x, edge_index=data.edge_index, edge_weight=weight, edge_attr=edge_attr, num_nodes=data.num_nodes
+    )

@@ -1,0 +1,135 @@
+"""Pairs of nodes: splitting edges, drawing non-edges, and finding the best new links."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_course.errors import InputError
+from pyg_course.graph import Adjacency
+from pyg_course.kernels.rows import ranges
+
+_BLOCK_SCORES = 2**22
+
+
+class Pairs(NamedTuple):
+    positive: Tensor  # [2, P] held-out edges
+    negative: Tensor  # [2, P] pairs that are an edge in neither direction
+
+
+class LinkSplit(NamedTuple):
+    graph: Data  # the training edges: all that the layers ever see
+    validation: Pairs
+    test: Pairs
+
+
+def pair_keys(pairs: Tensor, num_nodes: int) -> Tensor:
+    """One number for each unordered pair."""
+    return pairs[0].minimum(pairs[1]) * num_nodes + pairs[0].maximum(pairs[1])
+
+
+def key_pairs(keys: Tensor, num_nodes: int) -> Tensor:
+    return torch.stack([keys // num_nodes, keys % num_nodes])
+
+
+def linked_keys(edge_index: Tensor, num_nodes: int) -> Tensor:
+    """The sorted keys of the distinct pairs that an edge joins; loops are not links."""
+    return pair_keys(edge_index[:, edge_index[0] != edge_index[1]], num_nodes).unique()
+
+
+def count_non_edges(keys: Tensor, num_nodes: int) -> int:
+    free = num_nodes * (num_nodes - 1) // 2 - len(keys)
+    if not len(keys) or not free:
+        cause = "every pair of nodes is already linked" if len(keys) else "no edge joins two different nodes"
+        raise InputError(f"learning from pairs needs both edges and non-edges, but {cause}")
+    return free
+
+
+def _non_edges(keys: Tensor, num_nodes: int, count: int, random: np.random.Generator) -> Tensor:
+    """`count` distinct non-edges, uniformly and without retries, however dense the graph."""
+    nodes = torch.arange(num_nodes)
+    row_start = nodes * (2 * num_nodes - nodes - 1) // 2  # pairs (low, high) numbered row by row
+    low, high = key_pairs(keys, num_nodes)
+    taken = row_start[low] + high - low - 1
+    free_rank = torch.from_numpy(random.choice(count_non_edges(keys, num_nodes), count, replace=False))
+    number = free_rank + torch.searchsorted(taken - torch.arange(len(taken)), free_rank, right=True)
+    low = torch.searchsorted(row_start, number, right=True) - 1
+    return torch.stack([low, number - row_start[low] + low + 1])
+
+
+def split_links(data: Data, validation: float = 0.05, test: float = 0.1, seed: int = 0) -> LinkSplit:
+    """Hold out shares of the unordered pairs, each with as many non-edges (fewer in a nearly complete graph).
+
+    No held-out edge stays in the graph in either direction, and no non-edge is in both splits.
+    """
+    if not (validation > 0 and test > 0 and validation + test < 1):
+        raise InputError(
+            f"the validation and test shares must be above 0 and sum to under 1, not {validation} and {test}"
+        )
+    nodes, random = data.num_nodes, np.random.default_rng(seed)
+    edge_index = Adjacency.from_edges(data.edge_index, nodes).edge_index.cpu()
+    keys = linked_keys(edge_index, nodes)
+    sizes, free = (
+        [max(1, round(share * len(keys))) for share in (validation, test)],
+        count_non_edges(keys, nodes),
+    )
+    if sum(sizes) >= len(keys) or free < 2:
+        raise InputError(
+            f"{len(keys)} edge(s) and {free} non-edge(s) are too few to split for link prediction"
+        )
+    held_out = keys[random.choice(len(keys), sum(sizes), replace=False)]
+    negative = _non_edges(keys, nodes, min(sum(sizes), free), random)
+    negatives = negative.tensor_split([max(1, negative.size(1) * sizes[0] // sum(sizes))], dim=1)
+    kept = ~torch.isin(pair_keys(edge_index, nodes), held_out)
+    on_edges = {name: data[name][kept] for name in ("edge_weight", "edge_attr") if name in data}
+    graph = Data(x=data.x, edge_index=edge_index[:, kept], num_nodes=nodes, **on_edges)
+    return LinkSplit(graph, *map(Pairs, key_pairs(held_out, nodes).split(sizes, dim=1), negatives))
+
+
+def neighbor_matrix(edge_index: Tensor, num_nodes: int) -> Any:
+    """The symmetric 0/1 adjacency matrix without loops, in scipy's CSR form."""
+    import scipy.sparse
+
+    low, high = key_pairs(linked_keys(edge_index.cpu(), num_nodes), num_nodes).numpy()
+    upper = scipy.sparse.csr_array((np.ones(len(low), np.float32), (low, high)), shape=(num_nodes, num_nodes))
+    return (upper + upper.T).tocsr()
+
+
+def common_neighbors(matrix: Any, pairs: Tensor) -> Tensor:
+    counts = [
+        matrix[part[0]].multiply(matrix[part[1]]).sum(axis=1)
+        for part in map(Tensor.numpy, pairs.split(8192, dim=1))
+    ]
+    return torch.from_numpy(np.concatenate(counts)).float()
+
+
+def best_new_pairs(
+    scores: Callable[[slice], Tensor], edge_index: Tensor, num_nodes: int, k: int
+) -> tuple[Tensor, Tensor]:
+    """Each node's `k` best partners that it is not linked to. `scores(rows)` is those rows of the N × N scores."""
+    if k < 1:
+        raise InputError(f"the number of links per node must be at least 1, not {k}")
+    graph = Adjacency.from_edges(torch.cat([edge_index, edge_index.flip(0)], dim=1), num_nodes).incoming
+    step, k, found = max(1, _BLOCK_SCORES // num_nodes), min(k, num_nodes), []
+    for first in range(0, num_nodes, step):
+        block = scores(slice(first, first + step))
+        nodes = torch.arange(first, first + len(block), device=block.device)
+        slots, row = ranges(graph.ptr, nodes)
+        block[row, graph.neighbor[slots]] = block[nodes - first, nodes] = -torch.inf
+        found.append(block.topk(k))
+    best, partner = (torch.cat(column).flatten() for column in zip(*found, strict=True))
+    source = torch.arange(num_nodes, device=best.device).repeat_interleave(k)
+    return torch.stack([source, partner])[:, best > -torch.inf], best[best > -torch.inf]
+
+
+def top_links(h: Tensor, edge_index: Tensor, k: int = 10) -> tuple[Tensor, Tensor]:
+    """For each node, the `k` likeliest links that `edge_index` lacks in both directions, best first.
+
+    Returns pairs [2, P] and their probabilities σ(hᵢ · hⱼ). Memory stays bounded; time is N² × width.
+    """
+    h = h.detach()
+    pairs, logits = best_new_pairs(lambda rows: h[rows] @ h.t(), edge_index.to(h.device), len(h), k)
+    return pairs, logits.double().sigmoid()

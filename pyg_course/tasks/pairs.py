@@ -1,0 +1,167 @@
+"""Learning from the edges themselves: link prediction, and embeddings without labels."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+from torch_geometric.loader import NodeLoader
+
+from pyg_course.errors import InputError
+from pyg_course.graph import Adjacency, SampledIndex
+from pyg_course.losses import PairLoss
+from pyg_course.models import Inputs, LinkModel
+from pyg_course.settings import Settings
+from pyg_course.tasks.links import LinkSplit, Pairs, count_non_edges, key_pairs, linked_keys, pair_keys
+from pyg_course.tasks.one_graph import OneGraphTask
+from pyg_course.tasks.scores import link_scores, roc_auc
+
+
+class _Batch(NamedTuple):
+    inputs: Inputs
+    positive: Tensor
+    negative: Tensor
+
+
+class _PairTask(OneGraphTask):
+    """Edges are the positive pairs, and random pairs that are not edges the negative ones."""
+
+    pair_loss: PairLoss
+
+    def prepare(self, loader: Any) -> None:
+        if self.settings.pair_loss or self.settings.consistency or self.settings.label_inputs:
+            raise InputError(
+                "pair_loss, consistency and label_inputs need labels, so are for node tasks only"
+            )
+        self.prepare_batches(loader, None)
+        nodes = self.data.num_nodes
+        self.links = linked_keys(Adjacency.from_data(self.data).edge_index.cpu(), nodes)
+        count_non_edges(self.links, nodes)
+        if isinstance(self.loader, NodeLoader) and len(self.loader.dataset) != nodes:
+            raise InputError("pairs may hold any node, so build the loader without input_nodes")
+
+    def _without_edges(self, pairs: Tensor, n_id: Tensor | None = None) -> Tensor:
+        keys = pair_keys(pairs if n_id is None else n_id[pairs], self.data.num_nodes)
+        is_edge = self.links[torch.searchsorted(self.links, keys).clamp(max=len(self.links) - 1)] == keys
+        return pairs[:, ~is_edge & (pairs[0] != pairs[1])]
+
+    @cached_property
+    def _whole_links(self) -> tuple[Tensor, Tensor]:
+        return _distinct(self.data.edge_index.cpu().long(), self.data.num_nodes)
+
+    def fetch(self, key: Any, seed: int) -> _Batch:
+        random = torch.Generator().manual_seed(seed)
+        if isinstance(self.loader, NodeLoader):
+            return self._around_pairs(len(key), seed, random)
+        batch = self.data if key is None else self.cut(key, seed)
+        positive, link_of_edge = (
+            self._whole_links if key is None else _distinct(batch.edge_index.cpu(), batch.num_nodes)
+        )
+        inputs = self.whole if key is None else self.to_inputs(batch)
+        hidden = positive[0] != positive[1]
+        if self.settings.hidden_edges:
+            hidden &= torch.rand(len(hidden), generator=random) < self.settings.hidden_edges
+            inputs = _keeping(inputs, ~hidden[link_of_edge].to(self.device))
+        positive = positive[:, hidden]
+        negative = torch.randint(
+            batch.num_nodes, (2, max(positive.size(1), batch.num_nodes)), generator=random
+        )
+        negative = self._without_edges(negative, None if key is None else batch.n_id.cpu())
+        return _Batch(inputs, positive.to(self.device), negative.to(self.device))
+
+    def _around_pairs(self, count: int, seed: int, random: torch.Generator) -> _Batch:
+        """`count` random edges, as many random pairs, and the sampled neighbourhoods of their ends."""
+        nodes = self.data.num_nodes
+        links = self.links[torch.randint(len(self.links), (count,), generator=random)]
+        negative = self._without_edges(torch.randint(nodes, (2, count), generator=random))
+        seeds, pairs = torch.cat([key_pairs(links, nodes), negative], dim=1).unique(return_inverse=True)
+        batch = self.cut(seeds, seed)
+        if self.settings.hidden_edges:
+            kept = ~torch.isin(pair_keys(batch.n_id[batch.edge_index.cpu()], nodes), links)
+            if batch.get("num_sampled_edges"):
+                batch.num_sampled_edges = [int(hop.sum()) for hop in kept.split(batch.num_sampled_edges)]
+            batch.edge_weight = None if batch.edge_weight is None else batch.edge_weight[kept]
+            whole = batch.edge_index.whole._replace(weight=batch.edge_weight)
+            batch.edge_index = SampledIndex(batch.edge_index[:, kept], whole)
+        return _Batch(self.to_inputs(batch), *pairs.to(self.device).tensor_split([count], dim=1))
+
+    def _embed(self, inputs: Inputs) -> Tensor:
+        return self.model.finish(self.model.encoder.encode(inputs)).embedding
+
+    def predict(self, embeddings: bool, batch_size: int | None) -> Tensor:
+        return self.outputs(None, batch_size).embedding
+
+
+def _distinct(edge_index: Tensor, num_nodes: int) -> tuple[Tensor, Tensor]:
+    keys, link_of_edge = pair_keys(edge_index, num_nodes).unique(return_inverse=True)
+    return key_pairs(keys, num_nodes), link_of_edge
+
+
+def _keeping(inputs: Inputs, kept: Tensor) -> Inputs:
+    graph, edges = inputs.graph, kept.nonzero()[:, 0]
+    weight, edge_attr = (
+        None if part is None else part[edges] for part in (graph.edge_weight, inputs.edge_attr)
+    )
+    whole = None if graph.whole is None else graph.whole._replace(weight=weight)
+    graph = Adjacency(graph.edge_index[:, edges], weight, (graph.num_senders, graph.num_receivers), whole)
+    return inputs._replace(graph=graph, edge_attr=edge_attr)
+
+
+class LinkTask(_PairTask):
+    """Takes a `LinkSplit`, or a plain graph, all of whose edges are then for training."""
+
+    def __init__(
+        self, model: LinkModel, data: LinkSplit | Data, settings: Settings, device: torch.device
+    ) -> None:
+        super().__init__(model, data.graph if isinstance(data, LinkSplit) else data, settings, device)
+        self.held_out = (
+            {"validation": data.validation, "test": data.test} if isinstance(data, LinkSplit) else {}
+        )
+        self.pair_loss = PairLoss()
+
+    def loss(self, batch: _Batch) -> Tensor:
+        return self.pair_loss(self._embed(batch.inputs), positive=batch.positive, negative=batch.negative)
+
+    @property
+    def has_validation(self) -> bool:
+        return bool(self.held_out)
+
+    def _logits(self, h: Tensor, pairs: Pairs) -> list[Tensor]:
+        return [LinkModel.logits(h, kind) for kind in pairs]
+
+    def validate(self) -> Tensor:
+        positive, negative = self._logits(self.predict(True, None), self.held_out["validation"])
+        logits, y = (
+            torch.cat([positive, negative]),
+            torch.cat([torch.ones_like(positive), torch.zeros_like(negative)]),
+        )
+        return torch.stack(
+            [roc_auc(logits, y), torch.nn.functional.binary_cross_entropy_with_logits(logits, y)]
+        )
+
+    def evaluate(self) -> dict[str, dict[str, float]]:
+        if not self.held_out:
+            raise InputError("scoring links needs held-out pairs: pass the result of split_links")
+        h = self.predict(True, None)
+        return {split: link_scores(*self._logits(h, pairs)) for split, pairs in self.held_out.items()}
+
+
+class EmbeddingTask(_PairTask):
+    """A pair's logit is (cosine − margin) / temperature. There is no validation, so the schedule is fixed."""
+
+    has_validation = False
+
+    def __init__(self, model: Any, data: Data, settings: Settings, device: torch.device) -> None:
+        super().__init__(model, data, settings, device)
+        self.pair_loss = PairLoss(offset=settings.margin / settings.temperature)
+
+    def loss(self, batch: _Batch) -> Tensor:
+        z = self._embed(batch.inputs) / self.settings.temperature**0.5
+        return self.pair_loss(z, positive=batch.positive, negative=batch.negative)
+
+    def validate(self) -> Tensor:
+        raise InputError("embeddings are learned without labels, so nothing validates them")
+
+    def evaluate(self) -> dict[str, dict[str, float]]:
+        raise InputError("embeddings have no score of their own; cluster what `predict` returns")

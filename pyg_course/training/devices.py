@@ -1,0 +1,87 @@
+"""Where training runs: the device, the other processes under torchrun, and CUDA graph replay."""
+
+import atexit
+import logging
+import os
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.distributed as distributed
+from torch import Tensor
+
+from pyg_course.errors import InputError
+
+log = logging.getLogger(__name__)
+_WARM_UP_CALLS = 3
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if name == "cuda" else name)
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"device {name!r} cannot be used ({str(error).splitlines()[0]}); try cpu") from error
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    return device
+
+
+def rank() -> int:
+    return distributed.get_rank() if distributed.is_initialized() else int(os.environ.get("RANK", 0))
+
+
+def join_ranks(device: torch.device) -> int:
+    """Connect to the other processes that torchrun started, if any. Returns how many there are in all."""
+    if not distributed.is_initialized() and int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        atexit.register(lambda: distributed.is_initialized() and distributed.destroy_process_group())
+    return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
+def from_first_rank(value: Any) -> Any:
+    """Rank 0's `value` on every rank, so that all take the same decisions."""
+    if not distributed.is_initialized():
+        return value
+    box = [value]
+    distributed.broadcast_object_list(box)
+    return box[0]
+
+
+class Replayed:
+    """Records a function of fixed shapes as a CUDA graph; on small graphs, launching kernels is most of a step.
+
+    Each call runs the function exactly once. The result is overwritten by the next call.
+    """
+
+    def __init__(self, function: Callable[..., Tensor]) -> None:
+        self.function, self.calls = function, 0
+        self.graph: torch.cuda.CUDAGraph | None = None
+
+    def __call__(self, *arguments: Any) -> Tensor:
+        self.calls += 1
+        if self.calls <= _WARM_UP_CALLS:  # on a side stream, as recording will be
+            side = torch.cuda.Stream()
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                result = self.function(*arguments)
+            torch.cuda.current_stream().wait_stream(side)
+            return result
+        if self.calls == _WARM_UP_CALLS + 1:
+            self._record(arguments)
+        if self.graph is None:
+            return self.function(*arguments)
+        self.graph.replay()
+        return self.result
+
+    def _record(self, arguments: tuple[Any, ...]) -> None:
+        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
+        try:
+            with torch.cuda.graph(graph):
+                self.result = self.function(*arguments)
+            self.graph = graph
+        except RuntimeError as error:
+            torch.cuda.set_stream(stream)
+            log.warning("This step cannot be replayed as a CUDA graph, so it runs as usual: %s", error)
