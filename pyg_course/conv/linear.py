@@ -1,7 +1,6 @@
 """The W of every layer."""
 
 from torch import Tensor
-from torch.nn.parameter import is_lazy
 from torch_geometric.nn import Linear as LazyLinear
 
 from pyg_course import kernels
@@ -14,7 +13,7 @@ class Linear(LazyLinear):
     def forward(self, x: Features, bias: Tensor | None = None) -> Tensor:
         """`bias` is for a layer that keeps its own, to add it wherever that costs least."""
         bias = self.bias if bias is None else bias
-        if not is_lazy(self.weight) and x.size(-1) != self.weight.size(1):
+        if x.size(-1) != self.weight.size(1):
             raise ValueError(
                 f"the layer takes {self.weight.size(1)} features per node, but x has {x.size(-1)}"
             )

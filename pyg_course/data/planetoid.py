@@ -55,17 +55,26 @@ def data_root(given: str | Path | None = None) -> Path:
     ).expanduser()
 
 
+def dataset_name(given: str) -> str:
+    for name in CLASS_NAMES:
+        if name.lower() == given.lower():
+            return name
+    raise InputError(f"the dataset must be one of {', '.join(CLASS_NAMES)}, not {given!r}")
+
+
+def raw_folder(name: str, root: str | Path | None) -> Path:
+    plain = data_root(root) / name / "raw"
+    return plain if plain.is_dir() else data_root(root) / "planetoid" / name / "raw"
+
+
 def load_planetoid(name: str = "Cora", root: str | Path | None = None) -> Data:
     """The public split, with each paper's word counts scaled to sum to 1.
 
     The raw files are read from `ROOT/planetoid/NAME/raw` or `ROOT/NAME/raw`, which may be read-only.
     Missing ones are downloaded there.
     """
-    known = {key.lower(): key for key in CLASS_NAMES}
-    if name.lower() not in known:
-        raise InputError(f"the dataset must be one of {', '.join(CLASS_NAMES)}, not {name!r}")
-    name, root = known[name.lower()], data_root(root)
-    folder = root / name / "raw" if (root / name / "raw").is_dir() else root / "planetoid" / name / "raw"
+    name = dataset_name(name)
+    folder = raw_folder(name, root)
     files = [file for file in _SHA256 if file.startswith(f"ind.{name.lower()}.")]
     # PyG writes beside the raw files, so it gets a private copy of the very bytes that were checked.
     with TemporaryDirectory() as scratch:

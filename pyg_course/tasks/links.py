@@ -1,6 +1,5 @@
-"""Pairs of nodes: splitting edges, drawing non-edges, and finding the best new links."""
+"""Pairs of nodes: splitting edges, drawing non-edges, and counting common neighbours."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +9,6 @@ from torch_geometric.data import Data
 
 from pyg_course.errors import InputError
 from pyg_course.graph import Adjacency
-from pyg_course.kernels.rows import ranges
-
-_BLOCK_SCORES = 2**22
 
 
 class Pairs(NamedTuple):
@@ -104,32 +100,3 @@ def common_neighbors(matrix: Any, pairs: Tensor) -> Tensor:
         for part in map(Tensor.numpy, pairs.split(8192, dim=1))
     ]
     return torch.from_numpy(np.concatenate(counts)).float()
-
-
-def best_new_pairs(
-    scores: Callable[[slice], Tensor], edge_index: Tensor, num_nodes: int, k: int
-) -> tuple[Tensor, Tensor]:
-    """Each node's `k` best partners that it is not linked to. `scores(rows)` is those rows of the N × N scores."""
-    if k < 1:
-        raise InputError(f"the number of links per node must be at least 1, not {k}")
-    graph = Adjacency.from_edges(torch.cat([edge_index, edge_index.flip(0)], dim=1), num_nodes).incoming
-    step, k, found = max(1, _BLOCK_SCORES // num_nodes), min(k, num_nodes), []
-    for first in range(0, num_nodes, step):
-        block = scores(slice(first, first + step))
-        nodes = torch.arange(first, first + len(block), device=block.device)
-        slots, row = ranges(graph.ptr, nodes)
-        block[row, graph.neighbor[slots]] = block[nodes - first, nodes] = -torch.inf
-        found.append(block.topk(k))
-    best, partner = (torch.cat(column).flatten() for column in zip(*found, strict=True))
-    source = torch.arange(num_nodes, device=best.device).repeat_interleave(k)
-    return torch.stack([source, partner])[:, best > -torch.inf], best[best > -torch.inf]
-
-
-def top_links(h: Tensor, edge_index: Tensor, k: int = 10) -> tuple[Tensor, Tensor]:
-    """For each node, the `k` likeliest links that `edge_index` lacks in both directions, best first.
-
-    Returns pairs [2, P] and their probabilities σ(hᵢ · hⱼ). Memory stays bounded; time is N² × width.
-    """
-    h = h.detach()
-    pairs, logits = best_new_pairs(lambda rows: h[rows] @ h.t(), edge_index.to(h.device), len(h), k)
-    return pairs, logits.double().sigmoid()

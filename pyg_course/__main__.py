@@ -1,0 +1,3 @@
+from pyg_course.cli import main
+
+raise SystemExit(main())

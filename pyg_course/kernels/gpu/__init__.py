@@ -1,0 +1,1 @@
+"""Triton kernels. Imported when the first CUDA tensor arrives."""

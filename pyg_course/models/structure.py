@@ -1,0 +1,43 @@
+"""Features that the edges alone provide."""
+
+import torch
+from torch import Tensor
+
+from pyg_course.conv import KipfHop
+from pyg_course.graph import Adjacency
+from pyg_course.kernels import Coefficients
+
+POSITION_WIDTH = 128
+
+
+def degree_features(graph: Adjacency) -> Tensor:
+    """Log in-degree, log out-degree, and the mean and spread of the neighbours' log in-degrees."""
+    counts = [rows.ptr.diff().float() for rows in (graph.incoming, graph.outgoing)]
+    degree = counts[0].log1p()
+    mean, square = neighbor_mean(graph, torch.stack([degree, degree.square()], dim=1).double()).unbind(1)
+    return torch.stack(
+        [degree, counts[1].log1p(), mean.float(), (square - mean.square()).clamp(min=0).sqrt().float()], dim=1
+    )
+
+
+def neighbor_mean(graph: Adjacency, x: Tensor) -> Tensor:
+    return graph.sum(x, Coefficients(receiver=1 / graph.incoming.ptr.diff().clamp(min=1).to(x.dtype)))
+
+
+def positions(edge_index: Tensor, num_nodes: int, seed: int) -> Tensor:
+    """Random vectors smoothed over the edges, so that nodes in the same region get similar ones.
+
+    Whitening between hops keeps them from all turning into the leading eigenvector.
+    """
+    graph, hop = (
+        Adjacency.from_edges(torch.cat([edge_index, edge_index.flip(0)], dim=1), num_nodes),
+        KipfHop(),
+    )
+    width = min(POSITION_WIDTH, max(2, num_nodes // 4))
+    x = torch.randn(num_nodes, width, generator=torch.Generator().manual_seed(seed))
+    for _ in range(3):
+        variance, axes = torch.linalg.eigh((x.t() @ x).double())
+        x = x @ (axes * variance.clamp(min=1e-6 * variance[-1]).rsqrt()).float()
+        for _ in range(3):
+            x = hop(x, graph)
+    return torch.nn.functional.normalize(x, dim=1) * width**0.25

@@ -1,0 +1,97 @@
+"""Apply a saved model to new data."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pyg_course import saving
+from pyg_course.columns import Columns
+from pyg_course.data.graph_set import GraphSet
+from pyg_course.data.graphs import NamedGraph, read_graph, read_pairs
+from pyg_course.data.writing import write_table
+from pyg_course.errors import InputError
+from pyg_course.files import atomically
+from pyg_course.flags import pick
+from pyg_course.models import Model
+from pyg_course.training import predict
+from pyg_course.training.devices import choose_device
+from pyg_course.workflows import applying
+from pyg_course.workflows.analysis import read_graph_set, refuse_unknown
+
+log = logging.getLogger(__name__)
+
+
+def predict_from(
+    run: str | Path,
+    edges: Any = None,
+    nodes: Any = None,
+    *,
+    pairs: Any = None,
+    molecules: Any = None,
+    tu: Any = None,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> pd.DataFrame:
+    """The table that the run wrote as predictions.csv, for this data. It is also written to `out`, if given."""
+    refuse_unknown(options, [Columns])
+    if out is not None and (Path(out).is_dir() or (Path(out).exists() and not overwrite)):
+        raise InputError(f"{out} exists; choose another --out, or for a file pass --overwrite")
+    trained, columns = saving.load(run), pick(Columns, options)
+    if isinstance(trained.model, Model):
+        trained.model.to(choose_device("auto"))
+    if pairs is not None and trained.task != "links":
+        raise InputError(
+            f"--pairs needs a model from `pyg-course links`, but {run} is from `pyg-course {trained.task}`"
+        )
+    if trained.task == "graphs":
+        named = read_graph_set(molecules, tu, columns, trained.schema)
+        table = applying.graph_table(
+            trained, named, applying.graph_predictions(trained, GraphSet(named.graphs))
+        )
+    elif edges is None:
+        raise InputError(f"{run} is from `pyg-course {trained.task}`, so it needs --edges")
+    else:
+        graph = read_graph(edges, nodes, columns, trained.schema)
+        log.info("\n".join(graph.notes))
+        _say_what_is_new(trained, graph)
+        table = _on_one_graph(trained, graph, None if pairs is None else read_pairs(pairs, graph, columns))
+    if out is not None:
+        with atomically(Path(out)) as temporary:
+            write_table(table, temporary)
+        log.info("Saved %s rows in %s", f"{len(table):,}", out)
+    return table
+
+
+def _on_one_graph(trained: saving.Trained, graph: NamedGraph, pairs: Any) -> pd.DataFrame:
+    if trained.task == "links":
+        return applying.link_table(trained, graph, pairs)
+    if trained.task == "cluster":
+        return applying.cluster_table(
+            trained, graph, predict(trained.model, applying.with_structure(trained, graph))
+        )
+    return applying.prediction_table(
+        trained.schema.targets, applying.node_predictions(trained, graph), graph.ids
+    )
+
+
+def _say_what_is_new(trained: saving.Trained, graph: NamedGraph) -> None:
+    if not trained.ids:
+        return
+    new = int((applying.remembered_rows(trained, graph.ids) < 0).sum())
+    what = " and ".join(name for name in ("positions", "labels") if name in trained.memory)
+    if new == len(graph.ids) and (
+        "positions" in trained.memory or graph.data.y is None or graph.data.y.isnan().all()
+    ):
+        raise InputError(
+            f"this model relies on the {what} of the nodes that it was trained on, and none is here; train anew"
+        )
+    if new:
+        log.warning(
+            "%s nodes are new. This model remembers %s by id, so it knows a new node only through its features "
+            "and its known neighbours; train anew if they have none or are many.",
+            f"{new:,}",
+            what,
+        )
