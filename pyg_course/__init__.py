@@ -4,10 +4,7 @@ Names load on first use, so that `pyg-course --help` does not wait for torch.
 """
 
 import importlib
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from pyg_course.conv import *  # noqa: F403
+from typing import Any
 
 _EXPORTS = {
     "conv": [

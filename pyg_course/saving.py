@@ -18,7 +18,9 @@ from pyg_course.settings import Settings
 
 FORMAT_VERSION = 1
 Structure = Literal["none", "degrees", "positions"]  # positions come with degrees
-_NETWORKS = {kind.__name__: kind for kind in (NodeModel, GraphModel, LinkModel, EmbeddingModel)}
+_NETWORKS: dict[str, Any] = {
+    kind.__name__: kind for kind in (NodeModel, GraphModel, LinkModel, EmbeddingModel)
+}
 
 
 @dataclass
@@ -103,7 +105,8 @@ def _restore(about: dict[str, Any], tensors: dict[str, Tensor]) -> Trained:
     def part(name: str) -> dict[str, Tensor]:
         return {key.partition("/")[2]: value for key, value in tensors.items() if key.startswith(f"{name}/")}
 
-    schema, built, model = Schema.from_json(about["schema"]), about["model"], None
+    schema, built = Schema.from_json(about["schema"]), about["model"]
+    model: Any
     if built["kind"] == "LabelPropagation":
         model = LabelPropagation(schema.targets, built["alpha"])
     elif built["kind"] == "CommonNeighbors":

@@ -98,8 +98,18 @@ def assert_same_with_gradients(actual, expected, inputs, **tolerance):
     torch.testing.assert_close(*gradients, **tolerance)
 
 
-def check_layer(name, edge_index, nodes, widths=(5, 5), weighted=False, ties=False, dtype=torch.float64,
-                device="cpu", fuse=True, **tolerance):  # fmt: skip
+def check_layer(
+    name,
+    edge_index,
+    nodes,
+    widths=(5, 5),
+    weighted=False,
+    ties=False,
+    dtype=torch.float64,
+    device="cpu",
+    fuse=True,
+    **tolerance,
+):
     conv, edge_index = build(name, *widths, dtype).to(device), edge_index.to(device)
     conv.fuse = fuse
     x = torch.randn(nodes, widths[0], dtype=dtype, device=device)

@@ -34,8 +34,15 @@ def test_every_format_gives_the_same_result(name, kernel_calls):
         matrix = torch.sparse_coo_tensor(LOOPED.flip(0), values, (NODES, NODES), check_invariants=True)
         prepared = pc.Adjacency.from_edges(LOOPED, NODES, weight)
         lying = EdgeIndex(LOOPED, sort_order="col")
-        for graph in [(LOOPED.int(), weight), (lying, weight), (matrix,), (matrix.to_sparse_csr(),),
-                      (matrix.to_sparse_csc(),), (prepared,), (pc.Adjacency.from_edges(LOOPED, NODES), weight)]:  # fmt: skip
+        for graph in [
+            (LOOPED.int(), weight),
+            (lying, weight),
+            (matrix,),
+            (matrix.to_sparse_csr(),),
+            (matrix.to_sparse_csc(),),
+            (prepared,),
+            (pc.Adjacency.from_edges(LOOPED, NODES), weight),
+        ]:
             kernel_calls.clear()
             torch.testing.assert_close(conv(x, *graph), expected)
             assert kernel_calls

@@ -82,7 +82,13 @@ def test_the_five_node_path():
     edges = torch.tensor([[0, 1, 1, 2, 2, 3, 3, 4], [1, 0, 2, 1, 3, 2, 4, 3]])
     conv, r = pc.KipfConv(5, 5, self_loops="both"), 6**-0.5
     torch.nn.init.eye_(conv.lin.weight)
-    printed = [[3 / 2, r, 0, 0, 0], [r, 4 / 3, 1 / 3, 0, 0], [0, 1 / 3, 4 / 3, 1 / 3, 0], [0, 0, 1 / 3, 4 / 3, r], [0, 0, 0, r, 3 / 2]]  # fmt: skip
+    printed = [
+        [3 / 2, r, 0, 0, 0],
+        [r, 4 / 3, 1 / 3, 0, 0],
+        [0, 1 / 3, 4 / 3, 1 / 3, 0],
+        [0, 0, 1 / 3, 4 / 3, r],
+        [0, 0, 0, r, 3 / 2],
+    ]
     torch.testing.assert_close(conv(torch.eye(5), edges), torch.tensor(printed))
 
 

@@ -76,8 +76,15 @@ def test_the_best_validation_epoch_is_kept_and_patience_stops(communities):
 
 
 def test_weight_decay_is_per_layer(communities):
-    sizes = [[float(p[-1].detach().norm()) for p in trained(communities, epochs=80, select="last", weight_decay=decay)[0].layer_parameters()[:2]]
-             for decay in ([50, 0, 0], [0, 50, 0])]  # fmt: skip
+    sizes = [
+        [
+            float(p[-1].detach().norm())
+            for p in trained(communities, epochs=80, select="last", weight_decay=decay)[0].layer_parameters()[
+                :2
+            ]
+        ]
+        for decay in ([50, 0, 0], [0, 50, 0])
+    ]
     assert sizes[0][0] < 0.1 < sizes[0][1] and sizes[1][1] < 0.1 < sizes[1][0]
 
 

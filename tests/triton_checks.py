@@ -30,8 +30,14 @@ def use(run):
 def interpret():
     use(launcher.launch)
     close = {"atol": 2e-3, "rtol": 1e-3}
-    for name, widths in [("kipf-before", (7, 7)), ("diagonal", (130, 130)), ("max", (7, 3)), ("self-weight-min", (130, 3)),
-                         ("attention-3", (4, 5)), ("attention-3", (4, 70))]:  # fmt: skip
+    for name, widths in [
+        ("kipf-before", (7, 7)),
+        ("diagonal", (130, 130)),
+        ("max", (7, 3)),
+        ("self-weight-min", (130, 3)),
+        ("attention-3", (4, 5)),
+        ("attention-3", (4, 70)),
+    ]:
         check_layer(name, EDGES, 10, widths, "learned", ties=True, dtype=torch.float32, **close)
     check_layer("kipf-before", EDGES, 10, weighted="fixed", dtype=torch.float32, **close)
     pair, edges = [torch.randn(count, 5, requires_grad=True) for count in (9, 11)], EDGES[:, :20]

@@ -113,7 +113,7 @@ class Adjacency:
 
     def own_degrees(self) -> Degrees:
         """Of the receivers, counting only the edges that are here."""
-        return Degrees.count(self.edge_index, self.edge_weight, self.incoming.ptr.diff())
+        return Degrees.of(self.edge_index, self.edge_weight, self.incoming.ptr.diff())
 
     def whole_degrees(self) -> Degrees | None:
         """Of the senders in the graph that this batch was cut from, where they are known."""

@@ -14,7 +14,7 @@ class Degrees(NamedTuple):
     loop: Tensor  # that loop's weight: the last listed loop's, as in GCNConv, else 1
 
     @staticmethod
-    def count(edge_index: Tensor, weight: Tensor | None, edges_in: Tensor) -> "Degrees":
+    def of(edge_index: Tensor, weight: Tensor | None, edges_in: Tensor) -> "Degrees":
         """`edges_in` is the number of edges into each node."""
         receiver, is_loop = edge_index[1], edge_index[0] == edge_index[1]
         if weight is None:
@@ -41,9 +41,9 @@ class WholeGraph(NamedTuple):
     @staticmethod
     def of(edge_index: Tensor, weight: Tensor | None, num_nodes: int) -> "WholeGraph":
         edges_in = torch.bincount(edge_index[1], minlength=num_nodes)
-        columns = list(Degrees.count(edge_index, None, edges_in))
+        columns = list(Degrees.of(edge_index, None, edges_in))
         if weight is not None:
-            columns += Degrees.count(edge_index, weight.detach(), edges_in)
+            columns += Degrees.of(edge_index, weight.detach(), edges_in)
         return WholeGraph(torch.stack(columns, dim=1))
 
     def select(self, nodes: Tensor, weight: Tensor | None) -> "WholeGraph":

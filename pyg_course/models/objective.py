@@ -51,7 +51,7 @@ class Objective(nn.Module):
 
     def standardise(self, training_labels: Tensor) -> None:
         for k, target in enumerate(self.targets):
-            known = training_labels[:, k][~training_labels[:, k].isnan()].double()
+            known = training_labels[:, k][~training_labels[:, k].isnan()].cpu().double()
             if target.classes is None and len(known):
                 self.center[k], self.scale[k] = known.mean(), float(known.std(correction=0)) or 1.0
 

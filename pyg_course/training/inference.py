@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from pyg_course.models import Model
-from pyg_course.tasks import Task, task_for
+from pyg_course.tasks import task_for
 
 
 @contextmanager
-def answering(model: Model, data: Any) -> Iterator[Task]:
+def answering(model: Model, data: Any) -> Iterator[Any]:
     """The model's task on `data`, without dropout or gradients, on the device that the model is on."""
     was_training = model.training
     try:

@@ -87,7 +87,7 @@ class _Loss(nn.Module):
 
 
 def _optimizer(model: Model, settings: Settings, device: torch.device, replayed: bool) -> torch.optim.Adam:
-    groups = defaultdict(list)
+    groups: dict[float, list[nn.Parameter]] = defaultdict(list)
     decays = settings.decays + settings.decays[-1:]
     for decay, parameters in zip(decays, model.layer_parameters(), strict=False):
         groups[decay] += parameters

@@ -76,7 +76,7 @@ def refuse_unknown(options: dict[str, Any], groups: Sequence[Any]) -> None:
 
 
 def _start(command: str, sources: dict[str, Any], options: dict[str, Any], extra: Sequence[Any]) -> Run:
-    groups = [*extra, Columns, RunOptions]
+    groups: list[Any] = [*extra, Columns, RunOptions]
     refuse_unknown(options, [*groups, Settings])
     values = dict(sources)
     for group in groups:

@@ -36,7 +36,7 @@ _ALPHAS = (0.9, 0.5, 0.99)
 class _Judge:
     """Scores predictions against the labels of each split."""
 
-    def __init__(self, targets: Sequence[Target], y: Tensor, masks: Any) -> None:
+    def __init__(self, targets: Sequence[Target], y: Tensor | None, masks: Any) -> None:
         self.targets, self.objective = targets, Objective(targets)
         self.y = self.objective.labels(y)
         self.rows = split_rows(masks, self.y)

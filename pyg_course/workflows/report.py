@@ -48,9 +48,10 @@ def write_report(run: Run, result: Result) -> None:
     }
     template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template)
+    flags = ["--config", str(run.folder / "config.yaml"), "--out", f"{run.folder}-again"]
     text = page.render(
         command=run.command,
-        repeat=f"{run.command} --config {shlex.quote(str(run.folder / 'config.yaml'))} --out {shlex.quote(f'{run.folder}-again')}",
+        repeat=f"{run.command} {shlex.join(flags)}",
         notes=result.notes,
         metrics=result.metrics,
         classes={

@@ -19,7 +19,7 @@ import yaml
 from pyg_course import saving
 from pyg_course.data.writing import write_table
 from pyg_course.errors import InputError
-from pyg_course.files import atomically, remove
+from pyg_course.files import PARTIAL, atomically, remove
 from pyg_course.flags import pick
 from pyg_course.options import RunOptions
 from pyg_course.settings import Settings
@@ -136,7 +136,8 @@ class Run:
                 write_table(table, temporary)
         self.write_text("config.yaml", yaml.safe_dump(self._config(), sort_keys=False, allow_unicode=True))
         self.write_text("metrics.json", json.dumps(metrics, indent=1) + "\n")
-        remove(self.folder / UNFINISHED)
+        for leftover in (self.folder / UNFINISHED, *self.folder.glob(f"{PARTIAL}*")):
+            remove(leftover)
         log.info("Saved in %s", self.folder)
 
     def write_text(self, name: str, text: str) -> None:
@@ -167,12 +168,13 @@ class Run:
         try:
             with atomically(self.folder / "model") as temporary:
                 saving.save(trained, temporary)
-                for name in _RESULTS:  # an earlier run's go only now that the new model is safe
+                # An earlier run's results go only now that the new model is safe.
+                for name in _RESULTS if self.options.overwrite or self.options.resume else ():
                     remove(self.folder / name)
         except OSError as error:
             raise InputError(
                 f"{self.folder} cannot take the model ({error.strerror}). {_rescue(trained)} "
-                "Make room and repeat the command with --resume."
+                "Once it can, repeat the command with --resume."
             ) from error
 
 

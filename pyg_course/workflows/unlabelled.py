@@ -61,7 +61,8 @@ def study_links(run: Run, graph: NamedGraph, candidates: Sequence[Candidate], to
     held = split_for(run.seed)
     notes = [
         *graph.notes,
-        f"Held out: {held.validation.positive.size(1):,} edges for validation and {held.test.positive.size(1):,} for the test.",
+        f"Held out: {held.validation.positive.size(1):,} edges for validation "
+        f"and {held.test.positive.size(1):,} for the test.",
     ]
     if winner is not network:
         notes.append("Scores are counts of common neighbours, not probabilities.")

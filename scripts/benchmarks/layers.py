@@ -102,7 +102,8 @@ def compare(options: Namespace) -> None:
     device = choose_device(options.device)
     forms = [*options.peers, *(["DGL"] if options.dgl_python else [])]
     print(
-        f"Milliseconds{' (GiB)' * options.memory} on {device}, {torch.get_num_threads()} threads, torch {torch.__version__}\n"
+        f"Milliseconds{' (GiB)' * options.memory} on {device}, "
+        f"{torch.get_num_threads()} threads, torch {torch.__version__}\n"
     )
     heading("graph", "width", "layer", "ours", "ours plain", *forms, "× fastest peer", "× plain")
     for graph in options.graphs:

@@ -35,7 +35,8 @@ def weighted_sum(width: int) -> Kernel:
     tile, ahead = _tile(width), lookahead(width)
 
     def kernel(first: int, last: int, ptr: Array, index: Array, edge: Array, x: Array, weight: Array,
-               sender: Array, receiver: Array, own: Array, bias: Array, out: Array, skip_loops: float) -> None:  # fmt: skip
+               sender: Array, receiver: Array, own: Array, bias: Array, out: Array,
+               skip_loops: float) -> None:  # fmt: skip
         for start in range(0, width, tile):
             column = min(start, width - tile)
             for i in range(first, last):

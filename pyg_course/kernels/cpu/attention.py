@@ -35,7 +35,7 @@ def attention(heads: int, channels: int) -> Kernel:
                 top = maximum(top, _leaky(load(scores, index[e], 0, heads) + receiver, slope))
             total, norm = full(h, width, 0), full(h, heads, 0)
             for e in range(start - 1, ptr[i + 1]):
-                j = i
+                j: Any = i
                 if e >= start:
                     prefetch(h, upcoming(index, e + ahead), 0, width)
                     j = np.int64(index[e])
@@ -65,7 +65,7 @@ def attention_receivers(heads: int, channels: int) -> Kernel:
             grad_i = load(grad, i, 0, width)
             mean_pull, sloped_pull, sloped = full(h, heads, 0), full(h, heads, 0), full(h, heads, 0)
             for e in range(start - 1, ptr[i + 1]):
-                j = i
+                j: Any = i
                 if e >= start:
                     soon, j = upcoming(index, e + ahead), np.int64(index[e])
                     prefetch(h, soon, 0, width)
@@ -103,7 +103,7 @@ def attention_senders(heads: int, channels: int) -> Kernel:
             start, sender, h_j = ptr[j], load(scores, j, 0, heads), load(h, j, 0, width)
             total, grad_score = full(h, width, 0), full(h, heads, 0)
             for e in range(start - (j < len(grad)), ptr[j + 1]):
-                i = j
+                i: Any = j
                 if e >= start:
                     soon, i = upcoming(index, e + ahead), np.int64(index[e])
                     prefetch(grad, soon, 0, width)

@@ -1,0 +1,275 @@
+"""The command, in this process, from tables to run folders and back."""
+
+import errno
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+import pyg_course as pc
+from pyg_course import plots, saving
+from pyg_course.cli import main
+from pyg_course.tasks.nodes import NodeTask
+from pyg_course.workflows import recipes
+
+QUICK = ["--epochs", "10", "--no-plots", "--device", "cpu"]
+STORED = Path(__file__).with_name("stored")
+CLASSES = np.array(["<script>alert(1)</script>", "=1+1", "_$x^$"])
+
+
+@pytest.fixture
+def tables(communities, tmp_path, monkeypatch):
+    """edges.csv and nodes.csv in the working folder; every sixth group is blank."""
+    monkeypatch.chdir(tmp_path)
+    ids, y = np.array(["007", "7", "NA", *(f"n{k}" for k in range(117))]), communities.y.numpy()
+    nodes = pd.DataFrame(
+        {"id": ids, "a": communities.x[:, 0], "colour": np.where(communities.x[:, 1] > 0.7, "red", "blue")}
+    )
+    nodes["group"], nodes["size"] = (
+        np.where(np.arange(120) // 3 % 6 == 0, "", CLASSES[y]),
+        100.5 * y + nodes["a"],
+    )
+    nodes.to_csv("nodes.csv", index=False)
+    pd.DataFrame(ids[communities.edge_index.t()], columns=["source", "target"]).to_csv(
+        "edges.csv", index=False
+    )
+    return ["--edges", "edges.csv", "--nodes", "nodes.csv"]
+
+
+def read(path):
+    return pd.read_csv(path, dtype={"id": str, "source": str, "target": str}, keep_default_na=False)
+
+
+def metrics(folder="run"):
+    return json.loads(Path(folder, "metrics.json").read_text())
+
+
+def shuffle_tables():
+    for name in ("nodes.csv", "edges.csv"):
+        table = pd.read_csv(name, dtype=str, keep_default_na=False)
+        table.sample(frac=1, random_state=1).iloc[:, ::-1].to_csv(name, index=False, sep=";")
+
+
+def assert_same_rows(first, second):
+    keys = [name for name in ("id", "source", "target") if name in first]
+    first, second = (table.sort_values(keys, ignore_index=True) for table in (first, second))
+    pd.testing.assert_frame_equal(first, second, atol=2e-4, rtol=1e-3)
+
+
+def test_nodes_gives_every_row_a_safe_prediction_and_its_config_repeats_it(tables, communities):
+    assert main(["nodes", *tables, "--target", "group", "--out", "run", *QUICK]) == 0
+    table, found = read("run/predictions.csv"), metrics()
+    assert table["id"].tolist() == read("nodes.csv")["id"].tolist()
+    assert (table["prediction"].str.lstrip("'") == CLASSES[communities.y]).mean() > 0.9
+    assert "'=1+1" in set(table["prediction"]) and np.allclose(
+        table.filter(like="probability").sum(axis=1), 1
+    )
+    assert set(found["baselines"]) == {"majority class or mean", "label propagation", "features only"}
+    scores = {row["name"]: row["validation"]["accuracy"] for row in found["candidates"]}
+    assert scores[found["chosen"]["name"]] == max(scores.values()) == found["validation"]["accuracy"]
+    page = Path("run/report.html").read_text()
+    assert "<script>" not in page and "&lt;script&gt;" in page
+    assert main(["nodes", "--config", "run/config.yaml", "--out", "again"]) == 0
+    assert Path("again/predictions.csv").read_bytes() == Path("run/predictions.csv").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["nodes", "--target", "group"],
+        ["nodes", "--target", "group", "--target", "size", "--conv", "mean"],
+        ["nodes", "--target", "size", "--ignore", "group", "--loader", "neighbor"],
+        ["links", "--top", "3"],
+        ["cluster"],
+    ],
+)
+def test_predict_repeats_the_run_on_shuffled_tables(tables, command):
+    assert main([*command, *tables, "--out", "run", *QUICK]) == 0
+    shuffle_tables()
+    assert main(["predict", "run", *tables, "--out", "new.csv"]) == 0
+    assert_same_rows(read("new.csv"), read("run/predictions.csv"))
+
+
+def test_held_out_labels_are_inputs_only_for_blank_rows(tables, monkeypatch):
+    monkeypatch.setattr(recipes, "for_nodes", lambda *_: recipes._ON_NODES[:1])
+    nodes = (
+        read("nodes.csv").drop(columns="size").assign(split=np.repeat(["train", "validation", "test"], 40))
+    )
+    changed = nodes.assign(
+        group=nodes["group"].mask((nodes["split"] == "test") & (nodes["group"] != ""), CLASSES[0])
+    )
+    first, second = (
+        pc.run_nodes("edges.csv", table, target="group", plots=False, device="cpu").predictions.iloc[:, 2:]
+        for table in (nodes, changed)
+    )
+    blank = nodes["group"] == ""
+    assert first[~blank].equals(second[~blank]) and not first[blank].equals(second[blank])
+
+
+def test_links_are_new_and_new_nodes_and_pairs_get_scores(tables, capsys):
+    assert main(["links", "--edges", "edges.csv", "--top", "3", "--out", "run", *QUICK]) == 0
+    links, edges = read("run/predictions.csv"), read("edges.csv")
+    assert len(links) == 360 and links.merge(edges).empty and (links["source"] != links["target"]).all()
+    with open("edges.csv", "a") as file:
+        file.write("newcomer,007\nnewcomer,n0\n")
+    Path("pairs.csv").write_text("source,target\nnewcomer,n3\nnewcomer,n4\n")
+    assert (
+        main(["predict", "run", "--edges", "edges.csv", "--pairs", "pairs.csv", "--out", "scores.csv"]) == 0
+    )
+    same_group, other_group = read("scores.csv")["score"]
+    assert same_group > other_group
+
+
+def test_networkx_and_data_go_through_the_same_calls(communities, tmp_path):
+    quick = {"epochs": 10, "plots": False}
+    result = pc.run_nodes(nx.karate_club_graph(), target="club", out=tmp_path / "a", **quick)
+    assert set(result.predictions["prediction"]) == {"Mr. Hi", "Officer"}
+    assert pc.run_clustering(communities, out=tmp_path / "b", **quick).metrics["test"]["nmi"] > 0.8
+    with pytest.raises(pc.InputError, match="unknown option epoch"):
+        pc.run_links(communities, epoch=3)
+
+
+def test_molecules_keep_a_blank_row_for_invalid_smiles(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("rdkit")
+    monkeypatch.chdir(tmp_path)
+    smiles = ["C" * size + end for size in range(1, 16) for end in ("", "O", "N")]
+    table = pd.DataFrame({"smiles": ["oops", *smiles], "mass": [1.5, *(12.1 * len(text) for text in smiles)]})
+    table.to_csv("m.csv", index=False)
+    assert (
+        main(["graphs", "--molecules", "m.csv", "--target", "mass", "--out", "run", *QUICK, "--epochs", "30"])
+        == 0
+    )
+    assert "Data rows: 1." in capsys.readouterr().out and metrics()["test"]["r2"] > 0.8
+    found = pd.read_csv("run/predictions.csv")
+    assert found["prediction"].isna().tolist() == [True] + [False] * 45
+    assert_same_rows(pc.predict_from("run", molecules=table[["smiles"]][::-1]).astype(found.dtypes), found)
+
+
+def test_demo_draws_a_self_contained_report(tmp_path):
+    assert main(["demo", "--out", str(tmp_path), "--epochs", "5"]) == 0
+    for folder in (tmp_path, tmp_path / "links", tmp_path / "cluster"):
+        page = (folder / "report.html").read_text()
+        assert (
+            page.count('src="data:image/png') == page.count("src=") == 2
+            and "http" not in page.replace("http-equiv", "")[:3000]
+        )
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "needs --target"),
+        (["--target", "grup"], "group"),
+        (["--target", "group", "--nodes", "absent.csv"], "absent.csv"),
+        (["--target", "group", "--epochs", "0"], "epochs is 0"),
+        (["--target", "group", "--epochs", "many"], "epochs"),
+        (["--target", "group", "--hidden", "4000000"], "GiB"),
+        (["--target", "group", "--config", "typo.yaml"], "epoch"),
+        (["--target", "group", "--out", "edges.csv"], "is a file"),
+    ],
+)
+def test_bad_input_gives_a_message_and_status_2(tables, capsys, flags, message):
+    Path("typo.yaml").write_text("epoch: 3\n")
+    assert main(["nodes", *tables, "--out", "run", *flags]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_the_loader_follows_the_machines_memory_and_is_recorded(tables, monkeypatch):
+    monkeypatch.setattr(recipes.psutil, "virtual_memory", lambda: SimpleNamespace(total=2_000_000))
+    assert main(["nodes", *tables, "--target", "group", "--out", "run", *QUICK]) == 0
+    assert yaml.safe_load(Path("run/config.yaml").read_text())["loader"] == "neighbor"
+
+
+def test_nothing_is_overwritten_unless_asked(tables):
+    command = ["cluster", *tables, "--out", "run", *QUICK]
+    assert main(command) == 0
+    Path("run/notes.txt").write_text("mine")
+    before = Path("run/predictions.csv").read_bytes()
+    assert main([*command, "--clusters", "7"]) == main([*command, "--resume"]) == 2
+    assert main([*command, "--clusters", "700", "--overwrite"]) == 2
+    assert main(["predict", "run", *tables, "--out", "run/predictions.csv"]) == 2
+    assert Path("run/predictions.csv").read_bytes() == before
+    assert main([*command, "--clusters", "7", "--overwrite"]) == 0
+    assert metrics()["test"]["clusters"] == 7 and Path("run/notes.txt").read_text() == "mine"
+
+
+def test_a_full_disk_or_a_failed_picture_does_not_cost_the_model(tables, monkeypatch, capsys, tmp_path):
+    command, save = ["nodes", *tables, "--target", "group", "--epochs", "5", "--out", "run"], saving.save
+
+    def fail_in_the_run_folder(trained, folder):
+        save(trained, folder)
+        if folder.parent.name == "run":
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(saving, "save", fail_in_the_run_folder)
+        patch.setattr("tempfile.tempdir", str(tmp_path))
+        assert main(command) == 2
+    (rescued,) = tmp_path.glob("pyg-course-*/model")
+    assert str(rescued) in capsys.readouterr().err and not list(Path("run").glob("*model"))
+    monkeypatch.setattr(NodeTask, "loss", None)  # resuming must not train again
+    monkeypatch.setattr(plots, "embeddings", None)
+    assert main([*command, "--resume"]) == 0 and "could not be drawn" in capsys.readouterr().out
+    assert pc.predict_from(rescued, "edges.csv", "nodes.csv").equals(
+        pc.predict_from("run", "edges.csv", "nodes.csv")
+    )
+
+
+@pytest.mark.parametrize("task", ["nodes", "links", "cluster", "graphs"])
+def test_format_1_models_and_configs_still_open(task, tmp_path, monkeypatch):
+    monkeypatch.chdir(STORED)
+    sources = ["--edges", "edges.csv", "--nodes", "nodes.csv"]
+    if task == "graphs":
+        pytest.importorskip("rdkit")
+        sources = ["--molecules", "molecules.csv"]
+    assert main(["predict", task, *sources, "--out", str(tmp_path / "out.csv")]) == 0
+    assert_same_rows(read(tmp_path / "out.csv"), read(Path(task, "predictions.csv")))
+    assert (
+        main([task, "--config", f"{task}/config.yaml", "--epochs", "1", "--out", str(tmp_path / "run")]) == 0
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        (
+            "model.json",
+            lambda data: data.replace(b'"format_version": 1', b'"format_version": 2'),
+            "version 2",
+        ),
+        ("model.json", lambda data: data[:200], "damaged"),
+        ("model.json", lambda data: data.replace(b'"hidden": 4', b'"hidden": 5'), "damaged"),
+        ("weights.safetensors", lambda data: data[:-1] + bytes([data[-1] ^ 1]), "damaged"),
+    ],
+)
+def test_a_newer_or_damaged_model_is_refused_by_name(tmp_path, name, damage, message):
+    folder = shutil.copytree(STORED / "nodes" / "model", tmp_path / "model")
+    (folder / name).write_bytes(damage((folder / name).read_bytes()))
+    with pytest.raises(pc.InputError, match=f"{name}.*{message}"):
+        saving.load(folder)
+
+
+def test_help_loads_no_torch_and_a_layer_no_plotting_or_table_library():
+    code = """
+import contextlib, sys
+from pyg_course.cli import main
+with contextlib.suppress(SystemExit):
+    main(["nodes", "--help"])
+assert "torch" not in sys.modules
+import torch_geometric
+before = set(sys.modules)
+from pyg_course import KipfConv
+assert not (set(sys.modules) - before) & {"matplotlib", "pandas", "duckdb", "sklearn", "umap", "numba"}
+"""
+    assert (
+        "--target"
+        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    )
