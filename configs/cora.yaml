@@ -8,4 +8,4 @@ dropout: 0.7
 weight_decay: 0.0002
 lr: 0.01
 epochs: 200
-pair_weight: 0.1  # used with --pair-loss
+pair_weight: 0.3  # used with --pair-loss

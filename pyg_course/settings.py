@@ -21,7 +21,7 @@ Conv = Literal[
 ]
 _RATES = ("dropout", "input_dropout", "node_dropout", "attention_dropout", "label_inputs", "hidden_edges")
 _POSITIVE = ("layers", "hidden", "heads", "epochs", "lr", "batch_size", "parts", "parts_per_batch", "views",
-             "temperature", "validate_every")  # fmt: skip
+             "temperature", "validate_every", "consistency_ramp")  # fmt: skip
 _NOT_NEGATIVE = ("hops", "patience", "seed", "unit_length", "consistency", "pair_weight", "label_weight")
 
 
@@ -64,6 +64,7 @@ class Settings:
         pair_weight: Weight of the pair loss.
         label_weight: Weight of the loss on labels.
         consistency: Weight of the loss that makes noisy passes agree on every node.
+        consistency_ramp: Epochs over which that weight rises from zero, so that it does not lock in early guesses.
         views: Noisy passes per step for that loss.
         temperature: Sharpens their mean prediction; for embeddings, divides the cosine.
         margin: For embeddings, the cosine at which a pair is as likely an edge as not.
@@ -112,6 +113,7 @@ class Settings:
     pair_weight: float = 0.1
     label_weight: float = 1.0
     consistency: float = 0.0
+    consistency_ramp: int = 1
     views: int = 2
     temperature: float = 0.5
     margin: float = 0.0

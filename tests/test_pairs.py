@@ -56,7 +56,7 @@ def test_target_edges_are_hidden_and_negatives_are_not_edges(communities, loader
     model = pc.LinkModel(8, hidden_edges=0.3, **loader)
     task = task_for(model, communities, model.settings, torch.device("cpu"))
     task.prepare(None)
-    inputs, positive, negative = task.fetch(task.plan()[0], 0)
+    inputs, positive, negative = task.fetch(task.plan(1)[0], 0)
     node, linked = inputs.x[:, 0].long(), set(unordered(communities.edge_index))
     assert positive.numel() and set(unordered(node[positive])) <= linked - set(
         unordered(node[inputs.graph.edge_index])

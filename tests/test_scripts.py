@@ -175,6 +175,7 @@ def test_kernels_work_with_nowhere_to_cache_them(monkeypatch):
 
     monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
     monkeypatch.setattr(compiling, "_compiled", {})
+    monkeypatch.setattr("pyg_course.kernels.cpu.launcher._kernels", {})
     monkeypatch.setattr(sys, "argv", ["", "3"])
     exec(KERNELS, {})
     assert (

@@ -130,6 +130,8 @@ class Adjacency:
         """Both directions for a kernel on `x`; the second is built only if a gradient will need it."""
         if x.dim() != 2 or x.size(0) != self.num_senders:
             raise ValueError(f"the graph has {self.num_senders} nodes, but x has shape {list(x.shape)}")
+        if x.device != self.edge_index.device:
+            raise ValueError(f"x is on {x.device}, but the graph is on {self.edge_index.device}")
         return self.incoming, self.outgoing if wants_gradient(x, *others) else self.incoming
 
     def sum(self, x: Tensor, by: Coefficients, bias: Tensor | None = None) -> Tensor:

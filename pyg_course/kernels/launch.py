@@ -2,6 +2,8 @@
 
 import importlib.util
 from collections.abc import Sequence
+from functools import cache
+from types import ModuleType
 
 import numpy as np
 import torch
@@ -21,7 +23,7 @@ def has_kernels(x: Tensor) -> bool:
 
 def precise(dtype: torch.dtype) -> torch.dtype:
     """The dtype in which values of `dtype` are accumulated."""
-    return torch.promote_types(dtype, torch.float32)
+    return dtype if dtype == torch.float64 else torch.float32
 
 
 def for_kernel(x: Tensor) -> Tensor:
@@ -42,16 +44,13 @@ def empty(like: Tensor, rows: int, columns: int) -> Tensor:
 def _dispatch(
     name: str, shape: list[int], inputs: list[Tensor], outputs: list[Tensor], scalar: float
 ) -> None:
-    if outputs[0].numel() == 0:
-        return
-    if outputs[0].is_cpu:
-        from pyg_course.kernels.cpu import launcher as cpu
+    if outputs[0].numel():
+        _launcher(outputs[0].is_cpu).launch(name, shape, inputs + outputs, scalar)
 
-        cpu.launch(name, shape, inputs + outputs, scalar)
-    else:
-        from pyg_course.kernels.gpu import launcher as gpu
 
-        gpu.launch(name, shape, inputs + outputs, scalar)
+@cache
+def _launcher(on_cpu: bool) -> ModuleType:
+    return importlib.import_module(f"pyg_course.kernels.{'cpu' if on_cpu else 'gpu'}.launcher")
 
 
 _opaque = torch.library.custom_op("pyg_course::launch", _dispatch, mutates_args=["outputs"])
@@ -61,8 +60,6 @@ def launch(
     name: str, shape: list[int], inputs: Sequence[Tensor], outputs: list[Tensor], scalar: float = 0.0
 ) -> None:
     """Fill `outputs` by the kernel `name`. `inputs` begin with the compressed rows; `shape` is one row's."""
-    if not torch.compiler.is_compiling() and any(tensor.device != outputs[0].device for tensor in inputs):
-        raise ValueError(f"the features are on {outputs[0].device}, but the graph or a parameter is not")
     # The registered operator costs tens of microseconds a call, which only the compiler has use for.
     call = _opaque if torch.compiler.is_compiling() else _dispatch
     call(name, shape, list(inputs), outputs, float(scalar))

@@ -39,7 +39,10 @@ class Coefficients(NamedTuple):
 def _sum(rows: Rows, x: Tensor, by: Coefficients, bias: Tensor | None = None) -> Tensor:
     dtype = precise(x.dtype)
     absent = x.new_empty(0, dtype=dtype)
-    *factors, bias = (absent if t is None else t.to(dtype).contiguous() for t in (*by[:4], bias))
+    *factors, bias = [
+        absent if t is None else (t if t.dtype == dtype else t.to(dtype)).contiguous()
+        for t in (*by[:4], bias)
+    ]
     out = empty(x, rows.ptr.numel() - 1, x.size(1))
     launch("weighted_sum", [x.size(1)], [*rows, x, *factors, bias[None]], [out], by.skip_loops)
     return out

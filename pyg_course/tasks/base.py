@@ -43,8 +43,8 @@ class Task(ABC):
         """Get ready to train, on the caller's loader if there is one."""
 
     @abstractmethod
-    def plan(self) -> Sequence[Any]:
-        """One key for each batch of an epoch, drawn from torch's random state."""
+    def plan(self, epoch: int) -> Sequence[Any]:
+        """Begin an epoch. Returns one key for each of its batches, drawn from torch's random state."""
 
     @abstractmethod
     def fetch(self, key: Any, seed: int) -> Any:

@@ -42,7 +42,7 @@ class GraphTask(Task):
         self.model.objective.standardise(self.y[self.rows["train"]])
         self.prefetches = self.device.type != "cpu"
 
-    def plan(self) -> Sequence[Tensor]:
+    def plan(self, epoch: int) -> Sequence[Tensor]:
         rows = self.rows["train"]  # equal batches: a tiny last one would upset batch normalisation
         return rows[torch.randperm(len(rows))].tensor_split(-(-len(rows) // self.settings.batch_size))
 

@@ -1,6 +1,6 @@
 """Predicting a class or a number for each node."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -66,6 +66,7 @@ class NodeTask(OneGraphTask):
         self.training_labels = only(self.y, self.rows.get("train"))
         self.shown = self.training_labels if model.reads_labels else None
         self.pair_loss = PairLoss(settings.pair_form) if settings.pair_loss else None
+        self._consistency = torch.zeros((), device=device)  # a tensor, so that a replayed step sees it change
         self._fixed_pairs: list[Adjacency] | None = None
 
     def prepare(self, loader: Any) -> None:
@@ -87,6 +88,11 @@ class NodeTask(OneGraphTask):
                 self._fixed_pairs = [Adjacency.from_edges(kind, len(rows)) for kind in pairs]
         self.replayable = self.loader is None and (self.pair_loss is None or self._fixed_pairs is not None)
 
+    def plan(self, epoch: int) -> Sequence[Any]:
+        s = self.settings
+        self._consistency.fill_(s.consistency * min(1, epoch / s.consistency_ramp))
+        return super().plan(epoch)
+
     def fetch(self, key: Any, seed: int) -> _Batch:
         if key is None:
             return _Batch(self.whole, self.training_labels, self.rows["train"])
@@ -107,7 +113,10 @@ class NodeTask(OneGraphTask):
             views = [model.head(model.encoder.encode(inputs)) for _ in range(s.views)]
             raw = torch.cat([view.index_select(0, rows) for view in views])
             loss = s.label_weight * model.objective.loss(raw, y.repeat(s.views, 1))
-            loss, embedding = loss + s.consistency * consistency_loss(views, s.temperature), raw[: len(rows)]
+            loss, embedding = (
+                loss + self._consistency * consistency_loss(views, s.temperature),
+                raw[: len(rows)],
+            )
         else:
             raw, embedding = model.finish(model.encoder.encode(inputs).index_select(0, rows))
             loss = s.label_weight * model.objective.loss(raw, y)

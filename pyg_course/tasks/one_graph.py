@@ -65,7 +65,7 @@ class OneGraphTask(Task):
                 )
         self.loader, self.prefetches = loader, self.device.type != "cpu" or loader.num_workers > 0
 
-    def plan(self) -> Sequence[Any]:
+    def plan(self, epoch: int) -> Sequence[Any]:
         return [None] if self.loader is None else list(self.loader.batch_sampler)
 
     def cut(self, key: Any, seed: int) -> Data:

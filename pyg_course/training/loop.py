@@ -155,7 +155,7 @@ class _Trainer:
             for group in self.optimizer.param_groups:
                 group["lr"] = s.lr * (1 + math.cos(math.pi * (epoch - 1) / s.epochs)) / 2
         _seed(self.device, s.seed, epoch)
-        plan = self.task.plan()
+        plan = self.task.plan(epoch)
         steps = math.ceil(len(plan) / self.ranks)
         # A rank with no batch left repeats one at no weight, so that all take the same number of steps.
         numbers = [step * self.ranks + self.rank for step in range(progress.step, steps)]

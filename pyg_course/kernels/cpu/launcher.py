@@ -1,6 +1,7 @@
 """Run a CPU kernel over the rows of a compressed graph."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -13,17 +14,22 @@ _WORK_PER_TASK = 1_500_000  # edges × columns; below this, waking a thread cost
 _ROW_COST = 3  # writing a row, in edges
 
 
+_kernels: dict[tuple[Any, ...], Any] = {}  # quicker to look up than by every argument's type
+
+
 def launch(name: str, shape: list[int], tensors: list[Tensor], scalar: float) -> None:
-    ptr, index, edge, _, *arrays = (tensor.numpy(force=True) for tensor in tensors)
-    arguments = (ptr, index, edge, *arrays, scalar)
-    factory = getattr(attention if name.startswith("attention") else aggregation, name)
-    kernel = compiled(factory, tuple(shape), (0, 0, *arguments))
-    rows, threads = len(ptr) - 1, thread_count()
+    ptr, index, edge, _, *arrays = map(Tensor.numpy, tensors)
+    arguments, key = (ptr, index, edge, *arrays, scalar), (name, *shape, tensors[-1].dtype)
+    if (kernel := _kernels.get(key)) is None:
+        factory = getattr(attention if name.startswith("attention") else aggregation, name)
+        kernel = _kernels[key] = compiled(factory, tuple(shape), (0, 0, *arguments))
+    rows = len(ptr) - 1
     cost = len(index) + _ROW_COST * rows
-    tasks_each = min(8, cost * max(arrays[0].shape[1], 48) // (_WORK_PER_TASK * threads) + 1)
-    if threads == 1 or cost * max(arrays[0].shape[1], 48) < _WORK_PER_TASK:
+    work = cost * max(arrays[0].shape[1], 48)
+    if work < _WORK_PER_TASK or (threads := thread_count()) == 1:
         kernel(0, rows, *arguments)
         return
+    tasks_each = min(8, work // (_WORK_PER_TASK * threads) + 1)
     # Tasks of equal cost, not of equal row counts, so that hubs do not pile up on one thread.
     stride = rows // 1024 + 1
     spent = ptr[::stride] + _ROW_COST * np.arange(0, rows + 1, stride)
