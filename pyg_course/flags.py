@@ -1,6 +1,7 @@
 """Flags and YAML configs from typed dataclasses, and the exit status; for the command and the scripts."""
 
 import argparse
+import gc
 import logging
 import os
 import re
@@ -103,12 +104,16 @@ def exit_status(main: Callable[[], Any]) -> int:
     logger, handler = logging.getLogger("pyg_course"), logging.StreamHandler(sys.stdout)
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     logger.addHandler(handler)
+    # The libraries make a million objects that live to the end; scanning them again and again costs a second.
+    gc.set_threshold(50_000)
     try:
         main()
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
-    except MemoryError:
+    except (MemoryError, RuntimeError) as error:  # torch tells of exhausted memory only in its message
+        if isinstance(error, RuntimeError) and not re.search("out of memory|allocate memory", str(error)):
+            raise
         print(
             "error: out of memory; try --loader neighbor, a smaller --hidden or fewer columns",
             file=sys.stderr,

@@ -5,13 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from pyg_course import NodeModel, Settings, evaluate, plots
-from pyg_course.data.planetoid import load_planetoid
+from pyg_course import Settings, plots
 from pyg_course.flags import exit_status, parse, pick
 from pyg_course.options import DataRoot, PlanetoidOptions, RunOptions
-from pyg_course.workflows.run import Run
 
 CONFIG = Path(__file__).resolve().parents[1] / "configs" / "compare.yaml"
 LAYERS: dict[str, dict[str, Any]] = {
@@ -30,6 +26,13 @@ def main() -> None:
     values = parse(
         [PlanetoidOptions, DataRoot, RunOptions, Settings], __doc__, default_config=CONFIG, chosen=Settings
     )
+    # Imported only now, so that --help and mistakes in the flags do not wait for torch.
+    import pandas as pd
+
+    from pyg_course import NodeModel, evaluate
+    from pyg_course.data.planetoid import load_planetoid
+    from pyg_course.workflows.run import Run
+
     settings, data = pick(Settings, values), load_planetoid(values["dataset"], values["data_root"])
     run = Run(values, "comparison", "python scripts/compare_aggregations.py")
     build, results = partial(NodeModel, data.num_features, int(data.y.max()) + 1), {}

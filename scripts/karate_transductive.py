@@ -5,16 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pyg_course import NodeModel, Settings, plots, predict
-from pyg_course.data.karate import load_karate
+from pyg_course import Settings, plots
 from pyg_course.flags import exit_status, parse, pick
 from pyg_course.options import RunOptions
-from pyg_course.workflows.applying import prediction_table
-from pyg_course.workflows.contest import Candidate
-from pyg_course.workflows.labelled import study_nodes
-from pyg_course.workflows.published import class_names, named
-from pyg_course.workflows.report import write_report
-from pyg_course.workflows.run import Run
 
 CONFIG = Path(__file__).resolve().parents[1] / "configs" / "karate.yaml"
 
@@ -32,6 +25,16 @@ class Karate:
 
 def main() -> None:
     values = parse([Karate, RunOptions, Settings], __doc__, default_config=CONFIG)
+    # Imported only now, so that --help and mistakes in the flags do not wait for torch.
+    from pyg_course import NodeModel, predict
+    from pyg_course.data.karate import load_karate
+    from pyg_course.workflows.applying import prediction_table
+    from pyg_course.workflows.contest import Candidate
+    from pyg_course.workflows.labelled import study_nodes
+    from pyg_course.workflows.published import class_names, named
+    from pyg_course.workflows.report import write_report
+    from pyg_course.workflows.run import Run
+
     settings = pick(Settings, values)
     data, target = load_karate(values["four_groups"])
     graph, run = named(data, target), Run(values, "karate", "python scripts/karate_transductive.py")

@@ -6,14 +6,7 @@ from typing import Literal
 
 from pyg_course import Settings, plots
 from pyg_course.flags import exit_status, parse, pick
-from pyg_course.models.structure import positions
 from pyg_course.options import ClusterOptions, DataRoot, LinkOptions, PlanetoidOptions, RunOptions
-from pyg_course.workflows.contest import Candidate
-from pyg_course.workflows.labelled import study_nodes
-from pyg_course.workflows.published import class_names, planetoid
-from pyg_course.workflows.report import write_report
-from pyg_course.workflows.run import Run
-from pyg_course.workflows.unlabelled import COMMON_NEIGHBORS, study_clusters, study_links
 
 CONFIG = Path(__file__).resolve().parents[1] / "configs" / "cora.yaml"
 
@@ -32,6 +25,15 @@ class Goal:
 def main() -> None:
     groups = [PlanetoidOptions, DataRoot, Goal, LinkOptions, ClusterOptions, RunOptions, Settings]
     values = parse(groups, __doc__, default_config=CONFIG)
+    # Imported only now, so that --help and mistakes in the flags do not wait for torch.
+    from pyg_course.models.structure import positions
+    from pyg_course.workflows.contest import Candidate
+    from pyg_course.workflows.labelled import study_nodes
+    from pyg_course.workflows.published import class_names, planetoid
+    from pyg_course.workflows.report import write_report
+    from pyg_course.workflows.run import Run
+    from pyg_course.workflows.unlabelled import COMMON_NEIGHBORS, study_clusters, study_links
+
     settings, graph = pick(Settings, values), planetoid(values["dataset"], values["data_root"])
     run = Run(values, values["dataset"].lower(), "python scripts/train_cora.py")
     network, panels = Candidate("network", settings), {"Raw features": graph.data.x.numpy()}

@@ -4,14 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from pyg_course import Columns, InputError, Settings
-from pyg_course.data.planetoid import data_root
 from pyg_course.flags import exit_status, parse, pick
 from pyg_course.options import DataRoot, GraphSetFiles, MoleculeOptions, RunOptions
-from pyg_course.workflows.analysis import read_graph_set
-from pyg_course.workflows.contest import Candidate
-from pyg_course.workflows.labelled import study_graphs
-from pyg_course.workflows.report import present
-from pyg_course.workflows.run import Run
 
 CONFIG = Path(__file__).resolve().parents[1] / "configs" / "tox21.yaml"
 
@@ -19,6 +13,14 @@ CONFIG = Path(__file__).resolve().parents[1] / "configs" / "tox21.yaml"
 def main() -> None:
     groups = [GraphSetFiles, DataRoot, MoleculeOptions, Columns, RunOptions, Settings]
     values = parse(groups, __doc__, default_config=CONFIG)
+    # Imported only now, so that --help and mistakes in the flags do not wait for torch.
+    from pyg_course.data.planetoid import data_root
+    from pyg_course.workflows.analysis import read_graph_set
+    from pyg_course.workflows.contest import Candidate
+    from pyg_course.workflows.labelled import study_graphs
+    from pyg_course.workflows.report import present
+    from pyg_course.workflows.run import Run
+
     settings, columns, root = pick(Settings, values), pick(Columns, values), data_root(values["data_root"])
     if values["tu"]:  # it replaces the config's table
         values["molecules"], values["target"], columns = None, None, replace(columns, target=[])

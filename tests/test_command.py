@@ -12,6 +12,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 import yaml
 
 import pyg_course as pc
@@ -273,3 +274,13 @@ assert not (set(sys.modules) - before) & {"matplotlib", "pandas", "duckdb", "skl
         "--target"
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     )
+
+
+def test_a_rare_class_is_not_judged_by_accuracy_alone(communities, tmp_path):
+    communities.y = (torch.arange(120) < 2).long()  # both are training nodes, so validation cannot tell
+    found = pc.run_nodes(communities, out=tmp_path, epochs=2, plots=False).metrics
+    assert found["chosen"]["name"] not in found["baselines"]
+    communities.y[[50, 100]] = 1
+    found = pc.run_nodes(communities, out=tmp_path, epochs=2, plots=False, overwrite=True).metrics
+    majority = found["baselines"]["majority class or mean"]["test"]
+    assert (majority["accuracy"], majority["balanced_accuracy"], majority["roc_auc"]) == (39 / 40, 0.5, 0.5)

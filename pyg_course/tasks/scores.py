@@ -28,7 +28,7 @@ def selection_score(objective: Objective, predictions: Tensor, y: Tensor) -> Ten
         zip(objective.targets, predictions.split(objective.widths, 1), strict=True)
     ):
         if target.multiclass:
-            scores.append((part.argmax(1) == y[:, k]).sum() / (y[:, k] >= 0).sum())
+            scores.append((part.max(1).indices == y[:, k]).sum() / (y[:, k] >= 0).sum())
         elif target.classes:
             scores.append(roc_auc(part[:, 0].contiguous(), y[:, k]))
         else:

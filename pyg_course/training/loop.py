@@ -112,8 +112,8 @@ class _Trainer:
         replayed = (
             self.device.type == "cuda" and task.replayable and self.ranks == 1 and not self.settings.anneal
         )
-        self.step = Replayed(self._step) if replayed else self._step
-        self.validate = Replayed(task.validate) if replayed else task.validate
+        self.wrap: Callable[..., Any] = Replayed if replayed else lambda function: function
+        self.validate = self.wrap(task.validate)
         self.optimizer = _optimizer(self.model, self.settings, self.device, replayed)
         self.weights = list(self.model.state_dict().values())
         self.best = [value.clone() for value in self.weights]
@@ -130,13 +130,14 @@ class _Trainer:
 
     def run(self, show: bool | None, after_epoch: Callable[[], Any] | None) -> None:
         history, hide = self.progress.history, None if show is None else not show
+        step = self.wrap(self._step)  # not kept on self, where the cycle would hold the data after `fit`
         bar = tqdm(
             total=self.settings.epochs, initial=len(history.loss), unit="epoch", leave=False, disable=hide
         )
         with bar, deferred_interrupt(self.path is not None) as self.interrupted:
             while not self.progress.finished:
                 epoch = len(history.loss) + 1
-                self._train_epoch(epoch)
+                self._train_epoch(epoch, step)
                 self.progress.finished = self._judge(epoch)
                 self._maybe_save(force=self.progress.finished)
                 if after_epoch is not None:
@@ -148,7 +149,7 @@ class _Trainer:
         self.optimizer.zero_grad()
         self.model.eval()
 
-    def _train_epoch(self, epoch: int) -> None:
+    def _train_epoch(self, epoch: int, take_step: Callable[[Any, float], Tensor]) -> None:
         s, progress = self.settings, self.progress
         self.model.train()
         if s.anneal:
@@ -162,7 +163,7 @@ class _Trainer:
         total: Any = progress.loss_sum
         for number, batch in zip(numbers, self._batches(plan, numbers, epoch), strict=True):
             working = min(self.ranks, len(plan) - progress.step * self.ranks)
-            total = total + self.step(batch, self.ranks / working * (number < len(plan)))
+            total = total + take_step(batch, self.ranks / working * (number < len(plan)))
             progress.step += 1
             if progress.step < steps:
                 self._maybe_save(loss_sum=total)

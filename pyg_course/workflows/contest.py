@@ -1,6 +1,7 @@
 """Try candidates, pick one on validation data, and test only that one."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
@@ -27,7 +28,7 @@ class Attempt:
     """A candidate, trained with one seed."""
 
     trained: Trained
-    merit: float  # on validation data; higher is better
+    merit: float  # on validation data; higher is better, and NaN means that there is no telling
     score: Callable[[str], dict[str, float]]  # the scores of a split, computed only when asked
     splits: Sequence[str]
     history: History = field(default_factory=History)
@@ -47,7 +48,7 @@ def hold_contest(
 ) -> Outcome:
     """Each candidate runs with the first seed; the winner and the baselines then run with the others.
 
-    Ties go to the earlier candidate, and without validation data the first network wins.
+    Ties go to the earlier candidate. Where validation cannot tell, the first network wins.
     """
     tried, table = {}, []
     for candidate in candidates:
@@ -56,10 +57,10 @@ def hold_contest(
         table.append({"name": candidate.name, "baseline": candidate.is_baseline, "validation": validation})
         if len(candidates) > 1:
             log.info("  %-32s validation: %s", candidate.name, score_line(validation) or "none")
+    judged = [candidate for candidate in candidates if not math.isnan(tried[candidate.name].merit)]
+    unjudged = next(candidate for candidate in candidates if not candidate.is_baseline)
     name = from_first_rank(
-        max(
-            candidates, key=lambda c: (tried[c.name].merit, not table[0]["validation"] and not c.is_baseline)
-        ).name
+        max(judged, key=lambda candidate: tried[candidate.name].merit, default=unjudged).name
     )
     if len(candidates) > 1:
         log.info("Chosen: %s", name)

@@ -1,6 +1,7 @@
 """Runs that learn from labels, on nodes or on whole graphs."""
 
 import copy
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -46,8 +47,8 @@ class _Judge:
 
     def merit(self, predictions: Tensor) -> float:
         if (rows := self.rows.get("validation")) is None:
-            return 0.0
-        return float(selection_score(self.objective, predictions[rows], self.y[rows]).nan_to_num(0))
+            return math.nan
+        return float(selection_score(self.objective, predictions[rows], self.y[rows]))
 
     def attempt(
         self,

@@ -80,12 +80,12 @@ _CLUSTERS = replace(
     _SMOOTH,
     hidden=128,
     hops=8,
-    hidden_edges=0.3,
+    hidden_edges=0.5,
     input_dropout=0.2,
     lr=0.001,
     weight_decay=1e-4,
-    temperature=0.2,
-    margin=0.4,
+    temperature=0.1,
+    margin=0.5,
 )
 _MOLECULES = replace(
     _DEEP,
@@ -101,7 +101,7 @@ _MOLECULES = replace(
     validate_every=1,
 )
 _ON_GRAPHS = [
-    Candidate("node-edge", _MOLECULES),
+    Candidate("node-edge", replace(_MOLECULES, layers=2, update="simultaneous", input_dropout=0.2)),
     Candidate(
         "self-weight, with MLPs",
         replace(_MOLECULES, conv="self-weight", aggr="sum", mlp=True, norm="batch", dropout=0.1),

@@ -23,9 +23,9 @@ def _seconds(step: Callable[[], Any]) -> float:
 
 
 def milliseconds(step: Callable[[], Any], budget: float = 0.25) -> float:
-    """The median of at least three calls, and of as many as fit `budget` seconds; a call over a second runs once."""
+    """The median of nine calls, or of as many as fit `budget` seconds. Slow calls run three times or once."""
     times = [_seconds(step)]
-    while times[0] < 1 and (len(times) < 3 or sum(times) < budget):
+    while times[0] < 1 and (len(times) < (9 if times[0] < 0.3 else 3) or sum(times) < budget):
         times.append(_seconds(step))
     return 1000 * statistics.median(times)
 

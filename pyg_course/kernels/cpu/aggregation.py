@@ -14,6 +14,7 @@ from pyg_course.kernels.cpu.compiling import inline
 from pyg_course.kernels.cpu.simd import fold, full, lane, load, maximum, prefetch, store, where
 
 Kernel = Callable[..., None]
+_CACHED = 100_000  # a matrix of fewer values stays in the cache, and needs no prefetching
 
 
 def _tile(width: int) -> int:
@@ -28,7 +29,7 @@ def lookahead(width: int) -> int:
 
 @inline
 def upcoming(index: Array, position: int) -> int:
-    return index[min(position, index.size - 1)]
+    return index[np.uint64(min(position, index.size - 1))]
 
 
 def weighted_sum(width: int) -> Kernel:
@@ -42,13 +43,16 @@ def weighted_sum(width: int) -> Kernel:
             for i in range(first, last):
                 total = full(x, tile, 0)
                 for e in range(ptr[i], ptr[i + 1]):
-                    prefetch(x, upcoming(index, e + ahead), column, tile)
-                    j = np.uint32(index[e])
+                    if x.size > _CACHED:
+                        prefetch(x, upcoming(index, e + ahead), column, tile)
+                    j = np.uint32(
+                        index[np.uint64(e)]
+                    )  # unsigned indices spare numba's test for negative ones
                     if skip_loops and j == i:
                         continue
                     factor = sender[j] if sender.size else x.dtype.type(1)
                     if weight.size:
-                        factor *= weight[np.uint32(edge[e])]
+                        factor *= weight[np.uint32(edge[np.uint64(e)])]
                     total = total + factor * load(x, j, column, tile)
                 if receiver.size:
                     total = total * receiver[i]
@@ -93,8 +97,9 @@ def extremum(width: int) -> Kernel:
             for i in range(first, last):
                 best = full(x, tile, -np.inf if ptr[i + 1] > ptr[i] else 0.0)
                 for e in range(ptr[i], ptr[i + 1]):
-                    prefetch(x, upcoming(index, e + ahead), column, tile)
-                    best = maximum(best, sign * load(x, index[e], column, tile))
+                    if x.size > _CACHED:
+                        prefetch(x, upcoming(index, e + ahead), column, tile)
+                    best = maximum(best, sign * load(x, index[np.uint64(e)], column, tile))
                 best = sign * best
                 if own.size:
                     best = best + load(own, i, column, tile)
@@ -114,8 +119,9 @@ def extremum_shares(width: int) -> Kernel:
             for i in range(first, last):
                 best, ties = full(x, tile, -np.inf), full(x, tile, 0)
                 for e in range(ptr[i], ptr[i + 1]):
-                    prefetch(x, upcoming(index, e + ahead), column, tile)
-                    value = sign * load(x, index[e], column, tile)
+                    if x.size > _CACHED:
+                        prefetch(x, upcoming(index, e + ahead), column, tile)
+                    value = sign * load(x, index[np.uint64(e)], column, tile)
                     ties = where(value > best, 1, where(value == best, ties + 1, ties))
                     best = where(value > best, value, best)
                 store(shares, i, column, sign * best)
@@ -136,11 +142,13 @@ def extremum_backward(width: int) -> Kernel:
                 value = load(x, j, column, tile)
                 total = load(own_grad, j, column, tile) if j < len(own_grad) else full(x, tile, 0)
                 for e in range(ptr[j], ptr[j + 1]):
-                    soon, i = upcoming(index, e + ahead), index[e]
-                    prefetch(shares, soon, column, tile)
-                    prefetch(shares, soon, width + column, tile)
+                    if x.size > _CACHED:
+                        soon = upcoming(index, e + ahead)
+                        prefetch(shares, soon, column, tile)
+                        prefetch(shares, soon, width + column, tile)
+                    i = index[np.uint64(e)]
                     won = value == load(shares, i, column, tile)
-                    total = where(won, total + load(shares, i, width + column, tile), total)
+                    total = total + where(won, load(shares, i, width + column, tile), 0)
                 store(out, j, column, total)
 
     return kernel

@@ -10,7 +10,7 @@ from pyg_course.kernels.cpu import aggregation, attention
 from pyg_course.kernels.cpu.compiling import compiled
 from pyg_course.kernels.cpu.threads import share, thread_count
 
-_WORK_PER_TASK = 1_500_000  # edges × columns; below this, waking a thread costs more than it saves
+_WORK_PER_TASK = 4_000_000  # edges × columns; below this, waking a thread costs more than it saves
 _ROW_COST = 3  # writing a row, in edges
 
 
