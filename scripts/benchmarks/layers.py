@@ -130,7 +130,7 @@ def compare(options: Namespace) -> None:
 def _report(label: list[Any], figures: dict[str, Any], forms: list[str], memory: bool) -> None:
     times = {form: found[0] for form, found in figures.items() if not isinstance(found, str)}
     cells = [
-        found if isinstance(found, str) else f"{found[0]:.4g} ({found[1]:.2f})" if memory else found[0]
+        found if isinstance(found, str) else f"{found[0]:,.1f} ({found[1]:.2f})" if memory else found[0]
         for found in figures.values()
     ]
     fastest = min((times[form] for form in forms if form in times), default=None)
