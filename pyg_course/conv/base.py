@@ -99,7 +99,7 @@ def _not_fused(cls: type) -> list[type]:
 
 
 def is_pair(x: Any) -> bool:
-    return isinstance(x, tuple | list) and not isinstance(x, SparseFeatures)
+    return isinstance(x, (tuple, list)) and not isinstance(x, SparseFeatures)
 
 
 def dense(x: Features) -> Tensor:
