@@ -202,6 +202,13 @@ def test_nothing_is_overwritten_unless_asked(tables):
     assert metrics()["test"]["clusters"] == 7 and Path("run/notes.txt").read_text() == "mine"
 
 
+def test_resume_needs_no_checkpoint_if_the_disk_had_no_room_for_one(tables):
+    Path("run/.unfinished").mkdir(parents=True)
+    Path("run/predictions.csv").touch()
+    command = ["cluster", *tables, "--out", "run", *QUICK]
+    assert (main(command), main([*command, "--resume"])) == (2, 0) and len(read("run/predictions.csv")) == 120
+
+
 def test_a_full_disk_or_a_failed_picture_does_not_cost_the_model(tables, monkeypatch, capsys, tmp_path):
     command, save = ["nodes", *tables, "--target", "group", "--epochs", "5", "--out", "run"], saving.save
 
