@@ -189,7 +189,9 @@ def claim_folder(options: RunOptions, name: str) -> Path:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; --out names a folder")
     interrupted = (folder / UNFINISHED).is_dir()  # perhaps empty, if the disk had no room for a checkpoint
-    used = folder.exists() and any(path.name != UNFINISHED or any(path.iterdir()) for path in folder.iterdir())
+    used = folder.exists() and any(
+        path.name != UNFINISHED or any(path.iterdir()) for path in folder.iterdir()
+    )
     if used and not options.overwrite and not (options.resume and interrupted):
         remedy = "--resume goes on with its interrupted run, and " * interrupted
         raise InputError(
