@@ -60,7 +60,7 @@ def write_report(run: Run, result: Result) -> None:
             if target.classes
         },
         pictures=pictures,
-        sample=result.predictions.iloc[:10, :6].round(4).fillna(""),
+        sample=result.predictions.iloc[:10, :6].astype(object).fillna(""),
     )
     run.write_text("report.html", text)
 

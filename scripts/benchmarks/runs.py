@@ -130,7 +130,7 @@ def reading(_: Namespace) -> None:
     from pyg_course.data.graphs import read_graph
 
     def with_pandas(path: Path) -> Data:
-        table = pd.read_csv(path, dtype=str, keep_default_na=False)
+        table = pd.read_csv(path, dtype=object, na_filter=False)  # its quickest way to keep ids as text
         codes, _ = pd.factorize(pd.concat([table["source"], table["target"]]))
         return Data(edge_index=torch.from_numpy(codes).view(2, -1))
 
