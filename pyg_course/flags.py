@@ -104,6 +104,7 @@ def exit_status(main: Callable[[], Any]) -> int:
     logger, handler = logging.getLogger("pyg_course"), logging.StreamHandler(sys.stdout)
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     logger.addHandler(handler)
+    logger.propagate = False  # a library may give the root logger a handler, which would repeat each line
     # The libraries make a million objects that live to the end; scanning them again and again costs a second.
     gc.set_threshold(50_000)
     try:
@@ -124,4 +125,5 @@ def exit_status(main: Callable[[], Any]) -> int:
         return 130
     finally:
         logger.removeHandler(handler)
+        logger.propagate = True
     return 0

@@ -189,6 +189,11 @@ def test_the_loader_follows_the_machines_memory_and_is_recorded(tables, monkeypa
     assert yaml.safe_load(Path("run/config.yaml").read_text())["loader"] == "neighbor"
 
 
+def test_messages_appear_once_whatever_the_root_logger_does(tables, capsys, caplog):
+    assert main(["cluster", *tables, "--out", "run", *QUICK]) == 0
+    assert capsys.readouterr().out.count("Saved in") == 1 and "Saved in" not in caplog.text
+
+
 def test_nothing_is_overwritten_unless_asked(tables):
     command = ["cluster", *tables, "--out", "run", *QUICK]
     assert main(command) == 0
