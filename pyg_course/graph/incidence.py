@@ -7,6 +7,7 @@ from torch import Tensor
 from torch_geometric.utils import scatter
 
 from pyg_course.graph.adjacency import Adjacency
+from pyg_course.graph.unordered import distinct_pairs
 
 
 class Incidence(NamedTuple):
@@ -24,9 +25,7 @@ class Incidence(NamedTuple):
         ends, nodes = graph.edge_index, graph.num_senders
         state_of_edge = torch.arange(graph.num_edges, device=ends.device)
         if not directed:
-            keys = ends[0].minimum(ends[1]) * nodes + ends[0].maximum(ends[1])
-            keys, state_of_edge = keys.unique(return_inverse=True)
-            ends = torch.stack([keys // nodes, keys % nodes])
+            ends, state_of_edge = distinct_pairs(ends, nodes)
         states, is_loop = torch.arange(ends.size(1), device=ends.device), ends[0] == ends[1]
         tails, heads = torch.stack([ends[0], states]), torch.stack([ends[1], states])
         if not directed:

@@ -14,7 +14,7 @@ from pyg_course.models import GraphModel, Inputs, Output
 from pyg_course.settings import Settings
 from pyg_course.tasks.base import Task, model_inputs
 from pyg_course.tasks.nodes import split_rows
-from pyg_course.tasks.scores import prediction_scores, validation_figures
+from pyg_course.tasks.scores import split_scores, validation_figures
 
 _INFERENCE_BATCH = 256
 
@@ -68,11 +68,7 @@ class GraphTask(Task):
         return validation_figures(self.model.objective, raw, self.y[self.rows["validation"]])
 
     def evaluate(self) -> dict[str, dict[str, float]]:
-        predictions, targets = self.predict(False, None), self.model.objective.targets
-        return {
-            split: prediction_scores(targets, predictions[rows], self.y[rows])
-            for split, rows in self.rows.items()
-        }
+        return split_scores(self.model.objective.targets, self.predict(False, None), self.y, self.rows)
 
     def predict(self, embeddings: bool, batch_size: int | None) -> Tensor:
         batches = torch.arange(len(self.graphs)).split(batch_size or _INFERENCE_BATCH)

@@ -9,6 +9,7 @@ from torch_geometric.data import Data
 
 from pyg_course.errors import InputError
 from pyg_course.graph import Adjacency
+from pyg_course.graph.unordered import key_pairs, pair_keys
 
 
 class Pairs(NamedTuple):
@@ -20,15 +21,6 @@ class LinkSplit(NamedTuple):
     graph: Data  # the training edges: all that the layers ever see
     validation: Pairs
     test: Pairs
-
-
-def pair_keys(pairs: Tensor, num_nodes: int) -> Tensor:
-    """One number for each unordered pair."""
-    return pairs[0].minimum(pairs[1]) * num_nodes + pairs[0].maximum(pairs[1])
-
-
-def key_pairs(keys: Tensor, num_nodes: int) -> Tensor:
-    return torch.stack([keys // num_nodes, keys % num_nodes])
 
 
 def linked_keys(edge_index: Tensor, num_nodes: int) -> Tensor:

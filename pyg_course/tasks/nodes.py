@@ -13,7 +13,7 @@ from pyg_course.losses import PairLoss, consistency_loss
 from pyg_course.models import Inputs, NodeModel
 from pyg_course.settings import Settings
 from pyg_course.tasks.one_graph import OneGraphTask
-from pyg_course.tasks.scores import prediction_scores, validation_figures
+from pyg_course.tasks.scores import split_scores, validation_figures
 
 SPLITS = {"train": "train_mask", "validation": "val_mask", "test": "test_mask"}
 FOLDS = 5
@@ -143,11 +143,7 @@ class NodeTask(OneGraphTask):
     def evaluate(self) -> dict[str, dict[str, float]]:
         if not self.rows:
             raise InputError("nothing to score: set y, and train_mask, val_mask or test_mask")
-        predictions, targets = self.predict(False, None), self.model.objective.targets
-        return {
-            split: prediction_scores(targets, predictions[rows], self.y[rows])
-            for split, rows in self.rows.items()
-        }
+        return split_scores(self.model.objective.targets, self.predict(False, None), self.y, self.rows)
 
     def answer(self, shown: Tensor | None, embeddings: bool = False, batch_size: int | None = None) -> Tensor:
         output = self.outputs(shown, batch_size)

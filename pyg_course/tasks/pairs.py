@@ -10,10 +10,11 @@ from torch_geometric.loader import NodeLoader
 
 from pyg_course.errors import InputError
 from pyg_course.graph import Adjacency, SampledIndex
+from pyg_course.graph.unordered import distinct_pairs, key_pairs, pair_keys
 from pyg_course.losses import PairLoss
 from pyg_course.models import Inputs, LinkModel
 from pyg_course.settings import Settings
-from pyg_course.tasks.links import LinkSplit, Pairs, count_non_edges, key_pairs, linked_keys, pair_keys
+from pyg_course.tasks.links import LinkSplit, Pairs, count_non_edges, linked_keys
 from pyg_course.tasks.one_graph import OneGraphTask
 from pyg_course.tasks.scores import link_scores, roc_auc
 
@@ -48,7 +49,7 @@ class _PairTask(OneGraphTask):
 
     @cached_property
     def _whole_links(self) -> tuple[Tensor, Tensor]:
-        return _distinct(self.data.edge_index.cpu().long(), self.data.num_nodes)
+        return distinct_pairs(self.data.edge_index.cpu().long(), self.data.num_nodes)
 
     def fetch(self, key: Any, seed: int) -> _Batch:
         random = torch.Generator().manual_seed(seed)
@@ -56,7 +57,7 @@ class _PairTask(OneGraphTask):
             return self._around_pairs(len(key), seed, random)
         batch = self.data if key is None else self.cut(key, seed)
         positive, link_of_edge = (
-            self._whole_links if key is None else _distinct(batch.edge_index.cpu(), batch.num_nodes)
+            self._whole_links if key is None else distinct_pairs(batch.edge_index.cpu(), batch.num_nodes)
         )
         inputs = self.whole if key is None else self.to_inputs(batch)
         hidden = positive[0] != positive[1]
@@ -91,11 +92,6 @@ class _PairTask(OneGraphTask):
 
     def predict(self, embeddings: bool, batch_size: int | None) -> Tensor:
         return self.outputs(None, batch_size).embedding
-
-
-def _distinct(edge_index: Tensor, num_nodes: int) -> tuple[Tensor, Tensor]:
-    keys, link_of_edge = pair_keys(edge_index, num_nodes).unique(return_inverse=True)
-    return key_pairs(keys, num_nodes), link_of_edge
 
 
 def _keeping(inputs: Inputs, kept: Tensor) -> Inputs:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -64,6 +64,12 @@ def prediction_scores(targets: Sequence[Target], predictions: Tensor, y: Tensor)
     return {name: float(np.mean(values)) for name, values in found.items()} | (
         each if len(targets) > 1 else {}
     )
+
+
+def split_scores(
+    targets: Sequence[Target], predictions: Tensor, y: Tensor, splits: Mapping[str, Tensor]
+) -> dict[str, dict[str, float]]:
+    return {split: prediction_scores(targets, predictions[rows], y[rows]) for split, rows in splits.items()}
 
 
 def _target_scores(target: Target, part: np.ndarray, truth: np.ndarray) -> dict[str, float]:

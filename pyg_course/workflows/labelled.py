@@ -19,6 +19,7 @@ from pyg_course.errors import InputError
 from pyg_course.graph import Adjacency
 from pyg_course.models import GraphModel, NodeModel, Objective
 from pyg_course.models.baselines import LabelPropagation
+from pyg_course.plots.canvas import UNLABELLED
 from pyg_course.saving import Trained
 from pyg_course.targets import Target
 from pyg_course.tasks.clustering import separation
@@ -71,7 +72,7 @@ class _Judge:
         values, classes = self.y[:, 0].numpy(), self.targets[0].classes
         if classes is None:
             return values
-        return np.array([*classes, "(unlabelled)"], dtype=object)[np.nan_to_num(values, nan=-1).astype(int)]
+        return np.array([*classes, UNLABELLED], dtype=object)[np.nan_to_num(values, nan=-1).astype(int)]
 
     def held_out(self, predictions: Tensor) -> list[tuple[Any, np.ndarray, np.ndarray]]:
         rows = self.rows[self.splits[-1]]
@@ -112,14 +113,15 @@ def study_nodes(
     """`graph` has its masks. `watch(model)` is called after each epoch of the first seed."""
     targets = graph.schema.targets
     judge = _Judge(targets, graph.data.y, graph.data)
-    shown, edges = only(judge.y, judge.rows["train"]), partial(Adjacency.from_data, graph.data)
+    shown = only(judge.y, judge.rows["train"])
 
     def attempt(candidate: Candidate, seed: int) -> Attempt:
         trained = Trained("nodes", None, graph.schema, candidate.structure)
         if candidate.settings is None:
             alphas = _ALPHAS if candidate == PROPAGATION else (0.0,)
             models = [LabelPropagation(targets, alpha).remember(judge.training) for alpha in alphas]
-            answers = [(model, model(edges(), shown if model.reads_labels else None)) for model in models]
+            edges = Adjacency.from_data(graph.data)
+            answers = [(model, model(edges, shown if model.reads_labels else None)) for model in models]
             trained.model, predictions = max(answers, key=lambda answer: judge.merit(answer[1]))
             return judge.attempt(trained, predictions, History())
         applying.learn_structure(trained, graph, seed)
