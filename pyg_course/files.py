@@ -11,17 +11,28 @@ PARTIAL = ".partial-"
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
-    """Yields a temporary path with the same suffix, for a file or a new folder, which then becomes `path`."""
+    """Yields a temporary path with the same suffix, for a file which then becomes `path`."""
+    with draft_of(path) as draft:
+        yield draft
+        put_in_place(draft, path)
+
+
+@contextmanager
+def draft_of(path: Path) -> Iterator[Path]:
+    """Yields a temporary path beside `path`, and removes whatever is left there."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f"{PARTIAL}{os.getpid()}-{path.name}")
+    draft = path.with_name(f"{PARTIAL}{os.getpid()}-{path.name}")
     try:
-        yield temporary
-        for file in temporary.iterdir() if temporary.is_dir() else [temporary]:
-            with file.open("rb+") as stream:
-                os.fsync(stream.fileno())
-        temporary.replace(path)
+        yield draft
     finally:
-        remove(temporary)
+        remove(draft)
+
+
+def put_in_place(draft: Path, path: Path) -> None:
+    with draft.open("rb+") as stream:
+        os.fsync(stream.fileno())
+    path.parent.mkdir(exist_ok=True)
+    draft.replace(path)
 
 
 def remove(path: Path) -> None:

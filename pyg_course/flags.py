@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from jsonargparse import ActionYesNo, ArgumentParser
 
 from pyg_course.errors import InputError
+from pyg_course.interrupts import sure_interrupt
 
 T = TypeVar("T")
 
@@ -108,7 +109,8 @@ def exit_status(main: Callable[[], Any]) -> int:
     # The libraries make a million objects that live to the end; scanning them again and again costs a second.
     gc.set_threshold(50_000)
     try:
-        main()
+        with sure_interrupt():
+            main()
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

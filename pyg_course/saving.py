@@ -2,24 +2,35 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+import math
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
+import msgspec
 import safetensors
 import safetensors.torch
+import torch
 from torch import Tensor
 
+from pyg_course.data.features import Dates, Numbers
 from pyg_course.data.schema import Schema
 from pyg_course.errors import InputError
 from pyg_course.models import EmbeddingModel, GraphModel, LinkModel, Model, NodeModel, Predictor
 from pyg_course.models.baselines import CommonNeighbors, LabelPropagation
+from pyg_course.models.structure import DEGREE_WIDTH
 from pyg_course.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Structure = Literal["none", "degrees", "positions"]  # positions come with degrees
 _NETWORKS: dict[str, Any] = {
     kind.__name__: kind for kind in (NodeModel, GraphModel, LinkModel, EmbeddingModel)
+}
+_KINDS: dict[str, Any] = {
+    "nodes": NodeModel | LabelPropagation,
+    "graphs": GraphModel | LabelPropagation,
+    "links": LinkModel | CommonNeighbors,
+    "cluster": EmbeddingModel,
 }
 
 
@@ -32,8 +43,12 @@ class Trained:
     schema: Schema
     structure: Structure = "none"  # the features that the edges add
     ids: list[str] = field(default_factory=list)  # the nodes that `memory` has rows for
-    memory: dict[str, Tensor] = field(default_factory=dict)  # by node: positions, labels, is_training
-    constants: dict[str, Tensor] = field(default_factory=dict)  # degree_mean, degree_scale, centres
+    memory: dict[str, Tensor] = field(
+        default_factory=dict
+    )  # by node: positions, labels, is_training, summary
+    constants: dict[str, Tensor] = field(
+        default_factory=dict
+    )  # degree_mean, degree_scale, centres, edge_bits
     top: int = 10
 
 
@@ -77,7 +92,7 @@ def load(folder: str | Path) -> Trained:
     if missing := [path for path in (described, weights) if not path.is_file()]:
         raise InputError(f"{missing[0]} is missing; give the folder of a finished run")
     try:
-        about, content = json.loads(described.read_text(encoding="utf-8")), weights.read_bytes()
+        about, content = msgspec.json.decode(described.read_bytes()), weights.read_bytes()
         if about["format_version"] > FORMAT_VERSION:
             raise InputError(
                 f"{described} has format version {about['format_version']}, and this pyg_course reads up to "
@@ -87,9 +102,11 @@ def load(folder: str | Path) -> Trained:
             raise InputError(
                 f"{weights} is damaged: its checksum differs from the one in model.json; copy it again"
             )
+        about = _from_format_1(about) if about["format_version"] == 1 else about
         return _restore(about, safetensors.torch.load(content))
     except (
         KeyError,
+        ArithmeticError,
         TypeError,
         ValueError,
         AttributeError,
@@ -98,35 +115,100 @@ def load(folder: str | Path) -> Trained:
     ) as error:
         if isinstance(error, InputError) and str(folder) in str(error):
             raise
-        raise InputError(f"{described} is damaged ({error!r}); copy it again, or train anew") from error
+        raise InputError(
+            f"{described} is damaged ({str(error)[:300]}); copy it again, or train anew"
+        ) from error
+
+
+def _from_format_1(about: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 recorded no notations, ranges or unit of weights. Its models go on reading as they did."""
+    schema, unrecorded = about["schema"], {"mark": None, "units": None}
+    for encoder in schema["encoders"]:
+        if encoder["kind"] == "numbers":  # two standard deviations stand in for the range
+            ends = [encoder["centre"] + side * encoder["scale"] for side in (-2, 2)]
+            low, high = [math.sinh(end) * encoder["unit"] for end in ends] if encoder["unit"] else ends
+            encoder |= {"notation": unrecorded, "seen": {"low": low, "high": high}}
+    schema["weighting"] = {"notation": unrecorded} if _checked(schema, "weighted", bool) else None
+    schema["target_notations"] = {target["name"]: unrecorded for target in schema["targets"]}
+    schema["format_1"] = True
+    settings = about["model"].get("settings", {})
+    for setting in fields(Settings):  # it stored them as given, such as skip=1 or patience=20.0
+        value = settings.get(setting.name)
+        if setting.type in (bool, int) and isinstance(value, int | float) and setting.type(value) == value:  # type: ignore[operator]
+            settings[setting.name] = setting.type(value)  # type: ignore[operator]
+    return about
 
 
 def _restore(about: dict[str, Any], tensors: dict[str, Tensor]) -> Trained:
+    """Checks the description against the tensors before it builds anything."""
+
     def part(name: str) -> dict[str, Tensor]:
         return {key.partition("/")[2]: value for key, value in tensors.items() if key.startswith(f"{name}/")}
 
-    schema, built = Schema.from_json(about["schema"]), about["model"]
-    model: Any
-    if built["kind"] == "LabelPropagation":
-        model = LabelPropagation(schema.targets, built["alpha"])
-    elif built["kind"] == "CommonNeighbors":
-        model = CommonNeighbors()
-    else:
-        kind = _NETWORKS[built["kind"]]
-        targets = [schema.targets] if issubclass(kind, Predictor) else []
-        model = kind(built["in_channels"], *targets, Settings(**built["settings"]), built["edge_dim"])
-    model.load_state_dict(part("model"))
-    if about["task"] not in ("nodes", "links", "cluster", "graphs") or any(
-        len(rows) != len(about["ids"]) for rows in part("memory").values()
-    ):
-        raise ValueError("its task or ids do not fit the weights")
-    return Trained(
-        about["task"],
-        model.eval(),
+    def typed(name: str) -> Any:
+        return _checked(about, name, Trained.__annotations__[name])
+
+    schema, weights = Schema.from_json(about["schema"]), part("model")
+    trained = Trained(
+        typed("task"),
+        None,
         schema,
-        about["structure"],
-        about["ids"],
+        typed("structure"),
+        typed("ids"),
         part("memory"),
         part("constants"),
-        about["top"],
+        typed("top"),
     )
+    with torch.device("meta"):
+        outline = _build(about["model"], schema)
+    if {name: value.shape for name, value in outline.state_dict().items()} != {
+        name: value.shape for name, value in weights.items()
+    }:
+        raise ValueError("its settings do not fit the weights")
+    _check_parts(trained, outline)
+    trained.model = _build(about["model"], schema).eval()
+    trained.model.load_state_dict(weights)
+    return trained
+
+
+def _checked(values: dict[str, Any], name: str, kind: Any) -> Any:
+    try:
+        return msgspec.convert(values[name], kind)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{name}: {error}") from None
+
+
+def _build(about: dict[str, Any], schema: Schema) -> torch.nn.Module:
+    if about["kind"] == "LabelPropagation":
+        return LabelPropagation(
+            schema.targets, _checked(about, "alpha", Annotated[float, msgspec.Meta(ge=0, le=1)])
+        )
+    if about["kind"] == "CommonNeighbors":
+        return CommonNeighbors()
+    kind = _NETWORKS[about["kind"]]
+    targets = [schema.targets] if issubclass(kind, Predictor) else []
+    settings = _checked(about, "settings", Settings)
+    return kind(_checked(about, "in_channels", int), *targets, settings, _checked(about, "edge_dim", int))
+
+
+def _check_parts(trained: Trained, model: Any) -> None:
+    schema, memory = trained.schema, trained.memory
+    added = DEGREE_WIDTH * (trained.structure != "none") + (
+        memory["positions"].size(1) if "positions" in memory else 0
+    )
+    numbers = [encoder for encoder in schema.encoders if isinstance(encoder, Numbers | Dates)]
+    fits = {
+        "task": isinstance(model, _KINDS[trained.task]),
+        "ids": {len(set(trained.ids)), *map(len, memory.values())} == {len(trained.ids)},
+        "structure": ("degree_mean" in trained.constants, "positions" in memory)
+        == (trained.structure != "none", trained.structure == "positions"),
+        "labels": getattr(model, "reads_labels", False) == ("labels" in memory),
+        "features": not isinstance(model, Model) or model.in_channels == schema.num_features + added,
+        "encoders": not schema.encoders
+        or sum(encoder.width for encoder in schema.encoders) == schema.num_features,
+        "scales": all(encoder.scale > 0 for encoder in numbers)
+        and (not schema.weighting or schema.weighting.typical > 0),
+        "top": trained.top > 0,
+    }
+    if wrong := [name for name, holds in fits.items() if not holds]:
+        raise ValueError(f"what it says of {' and '.join(wrong)} does not fit the rest")

@@ -19,6 +19,7 @@ Conv = Literal[
     "node-edge",
     "none",
 ]
+MAX_DEPTH = 1000
 _RATES = ("dropout", "input_dropout", "node_dropout", "attention_dropout", "label_inputs", "hidden_edges")
 _POSITIVE = ("layers", "hidden", "heads", "epochs", "lr", "batch_size", "parts", "parts_per_batch", "views",
              "temperature", "validate_every", "consistency_ramp")  # fmt: skip
@@ -140,6 +141,8 @@ class Settings:
             self._require(name, 0 < getattr(self, name) < math.inf, "above 0")
         for name in _NOT_NEGATIVE:
             self._require(name, 0 <= getattr(self, name) < math.inf, "0 or more")
+        for name in ("layers", "hops"):
+            self._require(name, getattr(self, name) <= MAX_DEPTH, f"at most {MAX_DEPTH}")
         self._require("teleport", self.teleport is None or 0 <= self.teleport <= 1, "between 0 and 1")
         self._require(
             "hidden", self.conv != "attention" or self.hidden % self.heads == 0, "a multiple of heads"

@@ -34,7 +34,9 @@ def main() -> None:
     from pyg_course.workflows.run import Run
 
     settings, data = pick(Settings, values), load_planetoid(values["dataset"], values["data_root"])
-    run = Run(values, "comparison", "python scripts/compare_aggregations.py")
+    run = Run(
+        values, "comparison", "python scripts/compare_aggregations.py", ["comparison.png"], ["comparison.csv"]
+    )
     build, results = partial(NodeModel, data.num_features, int(data.y.max()) + 1), {}
     for name, layer in LAYERS.items():
         if values["conv"] in (None, layer["conv"]) or name == "no graph":
@@ -61,6 +63,7 @@ def main() -> None:
     run.draw(
         "comparison.png", lambda path: plots.comparison(path, seeds, f"{values['dataset']} test accuracy")
     )
+    run.close()
 
 
 if __name__ == "__main__":

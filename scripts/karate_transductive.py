@@ -10,6 +10,7 @@ from pyg_course.flags import exit_status, parse, pick
 from pyg_course.options import RunOptions
 
 CONFIG = Path(__file__).resolve().parents[1] / "configs" / "karate.yaml"
+PICTURES = ("adjacency.png", "groups.png", "training.gif", "learning_curves.png")
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def main() -> None:
 
     settings = pick(Settings, values)
     data, target = load_karate(values["four_groups"])
-    graph, run = named(data, target), Run(values, "karate", "python scripts/karate_transductive.py")
+    graph, run = named(data, target), Run(values, "karate", "python scripts/karate_transductive.py", PICTURES)
 
     guesses: list[np.ndarray] = []
 

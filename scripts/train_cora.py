@@ -9,6 +9,7 @@ from pyg_course.flags import exit_status, parse, pick
 from pyg_course.options import ClusterOptions, DataRoot, LinkOptions, PlanetoidOptions, RunOptions
 
 CONFIG = Path(__file__).resolve().parents[1] / "configs" / "cora.yaml"
+PICTURES = ("embedding.png", "graph.png", "learning_curves.png")
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def main() -> None:
     from pyg_course.workflows.unlabelled import COMMON_NEIGHBORS, study_clusters, study_links
 
     settings, graph = pick(Settings, values), planetoid(values["dataset"], values["data_root"])
-    run = Run(values, values["dataset"].lower(), "python scripts/train_cora.py")
+    run = Run(values, values["dataset"].lower(), "python scripts/train_cora.py", PICTURES)
     network, panels = Candidate("network", settings), {"Raw features": graph.data.x.numpy()}
 
     if values["task"] == "links":

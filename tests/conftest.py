@@ -52,3 +52,12 @@ def communities():
     part = torch.arange(120) // 40
     return Data(x=x, edge_index=(upper | upper.t()).nonzero().t(), y=y,
                 train_mask=part == 0, val_mask=part == 1, test_mask=part == 2)  # fmt: skip
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content, name="edges.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return write

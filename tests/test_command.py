@@ -2,7 +2,6 @@
 
 import errno
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +13,7 @@ import pandas as pd
 import pytest
 import torch
 import yaml
+from results import assert_same_rows, read
 
 import pyg_course as pc
 from pyg_course import plots, saving
@@ -22,7 +22,6 @@ from pyg_course.tasks.nodes import NodeTask
 from pyg_course.workflows import recipes
 
 QUICK = ["--epochs", "10", "--no-plots", "--device", "cpu"]
-STORED = Path(__file__).with_name("stored")
 CLASSES = np.array(["<script>alert(1)</script>", "=1+1", "_$x^$"])
 
 
@@ -45,10 +44,6 @@ def tables(communities, tmp_path, monkeypatch):
     return ["--edges", "edges.csv", "--nodes", "nodes.csv"]
 
 
-def read(path):
-    return pd.read_csv(path, dtype={"id": str, "source": str, "target": str}, keep_default_na=False)
-
-
 def metrics(folder="run"):
     return json.loads(Path(folder, "metrics.json").read_text())
 
@@ -57,12 +52,6 @@ def shuffle_tables():
     for name in ("nodes.csv", "edges.csv"):
         table = pd.read_csv(name, dtype=str, keep_default_na=False)
         table.sample(frac=1, random_state=1).iloc[:, ::-1].to_csv(name, index=False, sep=";")
-
-
-def assert_same_rows(first, second):
-    keys = [name for name in ("id", "source", "target") if name in first]
-    first, second = (table.sort_values(keys, ignore_index=True) for table in (first, second))
-    pd.testing.assert_frame_equal(first, second, atol=2e-4, rtol=1e-3)
 
 
 def test_nodes_gives_every_row_a_safe_prediction_and_its_config_repeats_it(tables, communities):
@@ -209,7 +198,7 @@ def test_nothing_is_overwritten_unless_asked(tables):
 
 def test_resume_needs_no_checkpoint_if_the_disk_had_no_room_for_one(tables):
     Path("run/.unfinished").mkdir(parents=True)
-    Path("run/predictions.csv").touch()
+    Path("run/notes.txt").touch()
     command = ["cluster", *tables, "--out", "run", *QUICK]
     assert (main(command), main([*command, "--resume"])) == (2, 0) and len(read("run/predictions.csv")) == 120
 
@@ -234,40 +223,6 @@ def test_a_full_disk_or_a_failed_picture_does_not_cost_the_model(tables, monkeyp
     assert pc.predict_from(rescued, "edges.csv", "nodes.csv").equals(
         pc.predict_from("run", "edges.csv", "nodes.csv")
     )
-
-
-@pytest.mark.parametrize("task", ["nodes", "links", "cluster", "graphs"])
-def test_format_1_models_and_configs_still_open(task, tmp_path, monkeypatch):
-    monkeypatch.chdir(STORED)
-    sources = ["--edges", "edges.csv", "--nodes", "nodes.csv"]
-    if task == "graphs":
-        pytest.importorskip("rdkit")
-        sources = ["--molecules", "molecules.csv"]
-    assert main(["predict", task, *sources, "--out", str(tmp_path / "out.csv")]) == 0
-    assert_same_rows(read(tmp_path / "out.csv"), read(Path(task, "predictions.csv")))
-    assert (
-        main([task, "--config", f"{task}/config.yaml", "--epochs", "1", "--out", str(tmp_path / "run")]) == 0
-    )
-
-
-@pytest.mark.parametrize(
-    ("name", "damage", "message"),
-    [
-        (
-            "model.json",
-            lambda data: data.replace(b'"format_version": 1', b'"format_version": 2'),
-            "version 2",
-        ),
-        ("model.json", lambda data: data[:200], "damaged"),
-        ("model.json", lambda data: data.replace(b'"hidden": 4', b'"hidden": 5'), "damaged"),
-        ("weights.safetensors", lambda data: data[:-1] + bytes([data[-1] ^ 1]), "damaged"),
-    ],
-)
-def test_a_newer_or_damaged_model_is_refused_by_name(tmp_path, name, damage, message):
-    folder = shutil.copytree(STORED / "nodes" / "model", tmp_path / "model")
-    (folder / name).write_bytes(damage((folder / name).read_bytes()))
-    with pytest.raises(pc.InputError, match=f"{name}.*{message}"):
-        saving.load(folder)
 
 
 def test_help_loads_no_torch_and_a_layer_no_plotting_or_table_library():

@@ -23,15 +23,6 @@ from pyg_course.targets import Target
 PATH_GRAPH = [[0, 1, 1, 2], [1, 0, 2, 1]]
 
 
-@pytest.fixture
-def file(tmp_path):
-    def write(content, name="edges.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return write
-
-
 @pytest.mark.parametrize(
     "text",
     [
@@ -143,8 +134,13 @@ def test_a_long_list_keeps_its_order(file):
         ('source,target\na,"b\nc,d\ne,f\n', "quote"),
         ('source,target\na,"b\nc,d\ne,"f"\ng,h\n', "quote"),
         ('source,target\na,b\n"Big" Al,b\n', "line 3.*quote"),
-        ("é,b\n".encode("latin-1"), "UTF-8"),
-        (b"a,b\n" * 9000 + b"\xe9,b\n", "UTF-8"),
+        ("a,b\n".encode("utf-16-le"), "UTF-8"),
+        ("、。,東京\n".encode("shift-jis") * 9, "UTF-8"),
+        ('{"nodes": [{"id": 1}], "links": []}', "JSON, which is not supported"),
+        ('[\n {"source": 1, "target": 2}\n]', "JSON, which is not supported"),
+        ("[1, 2]\n[2, 3]\n", "JSON, which is not supported"),
+        ("source,target\na,b\nsource,target\nb,c\n", "row 2.*header is repeated"),
+        ('"Survey\nsource,target\na,b\n', "line 1.*quote"),
         (b"a,b\n" * 9000 + b'a,"b\nc,d\n', "quote"),
     ],
     ids=lambda value: str(value)[-20:],

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from pyg_course.columns import Columns
 from pyg_course.data.cells import Column
 from pyg_course.data.graphs import read_graph
+from pyg_course.data.numbers import Amounts
 from pyg_course.data.schema import Schema
 from pyg_course.data.tables import Table
 from pyg_course.data.writing import write_table
@@ -79,7 +80,7 @@ def test_a_saved_schema_gives_the_same_features_for_shuffled_rows_and_columns(pe
 
 def test_new_values_and_missing_columns_at_predict_time(people):
     nodes, graph = people
-    again = read_graph(EDGES, nodes.assign(city="Oslo", label="c", bio=None), schema=graph.schema)
+    again = read_graph(EDGES, nodes.assign(city="Oslo", label="c"), schema=graph.schema)
     assert not again.data.x[:, 2:5].any() and again.data.y.isnan().all()
     assert "unseen classes" in " ".join(again.notes)
     with pytest.raises(InputError, match="no column 'city'"):
@@ -118,14 +119,14 @@ def test_headerless_node_table(tmp_path):
     ],
 )
 def test_number_spellings(cells, values):
-    np.testing.assert_array_equal(column(*cells).numbers(""), values)
+    np.testing.assert_array_equal(Amounts(column(*cells)).values(""), values)
 
 
 @settings(max_examples=15, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.integers(-(10**9), 10**9), min_size=1), st.sampled_from([",.", ".,", " ,"]))
 def test_amounts_in_any_locale(cents, marks):
     cells = [f"{n / 100:,.2f}".translate(str.maketrans(",.", marks)) for n in cents]
-    assert column(*cells).numbers("").tolist() == [n / 100 for n in cents]
+    assert Amounts(column(*cells)).values("").tolist() == [n / 100 for n in cents]
 
 
 @pytest.mark.parametrize(

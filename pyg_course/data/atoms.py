@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch_geometric.data import Data
 
 # A value that is not listed gives zeros, except for the element, which has a column for "other".
@@ -18,6 +19,8 @@ HYDROGENS = (0, 1, 2, 3, 4)
 RING_SIZES = (3, 4, 5, 6, 7, 8)
 HYBRIDISATIONS = ("S", "SP", "SP2", "SP3", "SP3D", "SP3D2")
 CHIRALITIES = ("CHI_TETRAHEDRAL_CW", "CHI_TETRAHEDRAL_CCW")
+CIP_LABELS = {"R": 1, "r": 1, "S": 2, "s": 2}  # in the places of those two
+_MAX_CIP_STEPS = 1_250_000  # about a second
 BOND_TYPES = ("SINGLE", "DOUBLE", "TRIPLE", "AROMATIC")
 STEREO = ("STEREOANY", "STEREOZ", "STEREOE", "STEREOCIS", "STEREOTRANS")
 
@@ -25,8 +28,8 @@ STEREO = ("STEREOANY", "STEREOZ", "STEREOE", "STEREOCIS", "STEREOTRANS")
 class GraphBuilder:
     """Collects molecules, which need not be kept, and turns them into graphs."""
 
-    def __init__(self, rich: bool) -> None:
-        self.rich = rich
+    def __init__(self, rich: bool, by_cip: bool) -> None:
+        self.rich, self.by_cip = rich, by_cip
         self.atoms: list[tuple[float, ...]] = []
         self.bonds: list[tuple[int, ...]] = []
         self.sizes: list[tuple[int, int]] = []
@@ -34,6 +37,8 @@ class GraphBuilder:
     def add(self, molecule: Any) -> None:
         num_atoms, num_bonds = molecule.GetNumAtoms(), molecule.GetNumBonds()
         self.sizes.append((num_atoms, num_bonds))
+        if self.rich and self.by_cip:
+            _label_stereo(molecule)
         rings = [0] * num_atoms  # bit n is set if the atom is in a ring of n atoms
         for ring in molecule.GetRingInfo().AtomRings():
             for atom in ring:
@@ -98,6 +103,29 @@ class GraphBuilder:
         if self.rich:
             blocks += [bonds[:, 4:] > 0, _one_hot(bonds[:, 3], _codes(Chem.BondStereo, STEREO))]
         return np.column_stack(blocks).astype(np.float32)
+
+
+def _label_stereo(molecule: Any) -> None:
+    """Replace each chiral tag, which is relative to the order of bonds in the SMILES, by its CIP label."""
+    from rdkit import Chem
+    from rdkit.Chem.rdCIPLabeler import AssignCIPLabels
+
+    atoms = [a for a in map(molecule.GetAtomWithIdx, range(molecule.GetNumAtoms())) if a.GetChiralTag()]
+    if not atoms:
+        return
+    try:
+        AssignCIPLabels(molecule, [atom.GetIdx() for atom in atoms], [], _MAX_CIP_STEPS)
+        labels = [atom.GetProp("_CIPCode") if atom.HasProp("_CIPCode") else "" for atom in atoms]
+    except RuntimeError:  # a highly symmetric cage
+        labels = [""] * len(atoms)
+    for atom, label in zip(atoms, labels, strict=True):
+        atom.SetChiralTag(Chem.ChiralType.values[CIP_LABELS.get(label, 0)])
+
+
+def without_stereo(x: Tensor, edge_attr: Tensor) -> tuple[Tensor, Tensor]:
+    """Atom and bond features that are the same for stereoisomers."""
+    start = 1 + sum(map(len, (ELEMENTS, DEGREES, CHARGES, HYDROGENS, HYBRIDISATIONS)))
+    return torch.cat([x[:, :start], x[:, start + len(CHIRALITIES) :]], dim=1), edge_attr[:, : len(BOND_TYPES)]
 
 
 def _codes(enumeration: Any, names: tuple[str, ...]) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """One graph, from a user's edge list and node table to `Data`."""
 
+import copy
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,16 +13,19 @@ from torch_geometric.data import Data
 
 from pyg_course.columns import Columns
 from pyg_course.data import networks
-from pyg_course.data.edges import EdgeList, merge_edges, read_edge_list, read_weights
+from pyg_course.data.edges import EdgeList, merge_edges, read_edge_list
 from pyg_course.data.features import encode_features, fit_features
+from pyg_course.data.ids import find_ids, first_unusable, merge_spellings
 from pyg_course.data.labels import SPLIT_NAMES, read_split, read_targets
-from pyg_course.data.layout import name_key
+from pyg_course.data.node_ids import ID_NAMES, read_node_ids
+from pyg_course.data.numbers import Notation
 from pyg_course.data.schema import Schema
-from pyg_course.data.tables import Source, Table, listed
+from pyg_course.data.sources import Source
+from pyg_course.data.tables import Table
 from pyg_course.data.tensors import MASKS, read_data
-from pyg_course.errors import InputError
+from pyg_course.data.weights import Weighting, read_weights
+from pyg_course.errors import InputError, listed
 
-ID_NAMES = ("node id", "id", "node", "vertex", "node name", "index", "name")
 DEFAULT_COLUMNS = Columns()
 
 
@@ -33,6 +37,14 @@ class NamedGraph:
     ids: np.ndarray
     schema: Schema
     notes: list[str]
+
+    def in_unit_weights(self) -> "NamedGraph":
+        """As models see it: with the typical training weight as 1, so that its unit does not matter."""
+        if self.schema.weighting is None:
+            return self
+        data = copy.copy(self.data)
+        data.edge_weight = data.edge_weight / self.schema.weighting.typical
+        return replace(self, data=data)
 
 
 def read_graph(
@@ -52,19 +64,14 @@ def read_graph(
         data, schema, notes = read_data(edges, columns, schema)
         return NamedGraph(data, np.arange(data.num_nodes).astype(str).astype(object), schema, notes)
 
-    trained = schema.columns if schema else DEFAULT_COLUMNS
-    edge_list, table, network_ids = _open(edges, nodes, columns, trained)
+    trained, format_1 = (schema.columns, schema.format_1) if schema else (DEFAULT_COLUMNS, False)
+    edge_list, table, network_ids = _open(edges, nodes, columns, trained, format_1)
     if schema:
         columns = replace(columns, directed=trained.directed)
     else:
         _check_ignored(columns, edge_list.table, table)
-    weight_column, weights = _weights(edge_list, columns, schema)
-
-    ids, ends, id_column = edge_list.ids, edge_list.ends, None
-    if table:
-        id_column = table.choose(columns.id, "--id", trained.id, *ID_NAMES) or _first_free(table, columns)
-        ids = pd.unique(np.concatenate([_node_ids(table, id_column, edge_list), ids, network_ids]))
-        ends = pd.Index(ids, dtype=object).get_indexer(edge_list.ids).astype(np.int32)[ends]
+    id_column, ids, ends = _number_nodes(edge_list, table, network_ids, columns, trained, format_1)
+    weight_column, weights, notation = _weights(edge_list, columns, schema) or (None, None, None)
     edge_index, edge_weight, edge_note = merge_edges(ends, weights, columns.directed)
     data = Data(
         x=torch.empty(len(ids), 0), edge_index=edge_index, edge_weight=edge_weight, num_nodes=len(ids)
@@ -72,9 +79,14 @@ def read_graph(
 
     first, second = edge_list.end_columns
     found = replace(columns, id=id_column, from_column=first, to_column=second, weight_column=weight_column)
-    fitted = schema or Schema(found, weighted=weights is not None)
+    fitted = schema or Schema(found)
+    if notation and not schema:
+        fitted.weighting = Weighting.of(data.edge_weight.numpy(), notation)
+    if schema and schema.weighting:
+        place = f"{edge_list.table.label}, column {weight_column!r}"
+        schema.weighting.check(data.edge_weight.numpy(), edge_list.table.size, place)
     if table:
-        fitted = _add_node_table(data, table, found, schema)
+        fitted = _add_node_table(data, table, found, fitted, is_trained=schema is not None)
     elif fitted.num_features:
         raise InputError("The model was trained with node features. Give the node table with --nodes.")
     elif fitted.targets:
@@ -84,6 +96,8 @@ def read_graph(
 
     weighted_by = f", weighted by {weight_column!r}" if weight_column else ""
     notes = [f"{len(ids):,} nodes; {edge_note}. Edges join {first!r} to {second!r}{weighted_by}."]
+    if id_column:
+        notes.append(f"Node ids are in column {id_column!r}.")
     if unused := [name for name in edge_list.table.names if name not in (first, second, weight_column)]:
         notes.append(f"Edge columns left out: {listed(unused)}. --weight-column names one to use as weights.")
     if table and len(ids) > table.size:
@@ -98,21 +112,20 @@ def read_pairs(source: Source, graph: NamedGraph, columns: Columns = DEFAULT_COL
     """Pairs of the graph's ids as node numbers [2, P], in the file's order and with its repeats."""
     # The same flags serve the edge list, so the pairs are not required to have the columns that they name.
     hints = columns if columns.from_column or columns.to_column else graph.schema.columns
-    pairs = read_edge_list(source, Columns(header=columns.header), hints, "the table of pairs")
-    ends = pd.Index(graph.ids, dtype=object).get_indexer(pairs.ids)[pairs.ends]
-    for row, side in np.argwhere(ends.T < 0)[:1]:
+    pairs = read_edge_list(source, Columns(header=columns.header), hints, "pair")
+    nodes = find_ids(graph.ids, pairs.ids)
+    for unknown in np.flatnonzero(nodes < 0)[:1]:
         remedy = "Add it to the node table, or delete the pair"
-        remedy += ". If this is a header, pass --header" if row == 0 else ""
-        problem = f"{pairs.ids[pairs.ends[side, row]]!r} is not a node of the graph. {remedy}."
-        raise pairs.table.error(row, pairs.end_columns[side], problem)
-    return torch.from_numpy(ends.astype(np.int64))
+        remedy += ". If this is a header, pass --header" if unknown in pairs.ends[:, 0] else ""
+        raise pairs.error(unknown, f"{pairs.ids[unknown]!r} is not a node of the graph. {remedy}.")
+    return torch.from_numpy(nodes[pairs.ends].astype(np.int64))
 
 
 def _open(
-    edges: Any, nodes: Source | None, columns: Columns, trained: Columns
+    edges: Any, nodes: Source | None, columns: Columns, trained: Columns, format_1: bool
 ) -> tuple[EdgeList, Table | None, np.ndarray]:
     """The edge list, the node table and, for a networkx graph, its nodes, some of which may be in neither."""
-    edge_label, node_label = "the edge table", "the node table"
+    edge_label = node_label = None
     network_ids, notes = np.empty(0, dtype=object), []
     if isinstance(edges, str | os.PathLike) and networks.network_format(Path(edges)):
         edge_label, node_label = f"the edge list of {edges}", f"the node list of {edges}"
@@ -122,14 +135,13 @@ def _open(
             raise InputError(f"Edges are a path, a DataFrame, a networkx graph or a Data, not {type(edges)}.")
         if edges.is_directed() and not (columns.directed or trained.directed):
             notes.append("The graph's edges have directions, which are used only with --directed.")
-        edges, attributes = networks.network_tables(edges)
+        edges, attributes = networks.network_tables(edges, format_1)
         network_ids = attributes[networks.ID].to_numpy(dtype=object)
-        if nodes is None:
-            nodes = attributes
-    edge_list = read_edge_list(edges, columns, trained, edge_label)
+        nodes = attributes if nodes is None else nodes
+    edge_list = read_edge_list(edges, columns, trained, "edge", edge_label, format_1)
     edge_list.table.notes += notes
     expected = [columns.id, trained.id, *columns.target, *trained.target, *ID_NAMES, *SPLIT_NAMES]
-    return edge_list, None if nodes is None else Table(nodes, node_label, expected), network_ids
+    return edge_list, None if nodes is None else Table(nodes, "node", expected, label=node_label), network_ids
 
 
 def _check_ignored(columns: Columns, edges: Table, nodes: Table | None) -> None:
@@ -140,65 +152,52 @@ def _check_ignored(columns: Columns, edges: Table, nodes: Table | None) -> None:
 
 def _weights(
     edges: EdgeList, columns: Columns, schema: Schema | None
-) -> tuple[str | None, np.ndarray | None]:
-    if schema and not schema.weighted:
-        return None, None
-    name, weights = read_weights(edges, columns, schema.columns if schema else DEFAULT_COLUMNS)
-    if schema and weights is None:
+) -> tuple[str, np.ndarray, Notation] | None:
+    if schema is None:
+        return read_weights(edges, columns, DEFAULT_COLUMNS, None)
+    if schema.weighting is None:
+        return None
+    if not (found := read_weights(edges, columns, schema.columns, schema.weighting.notation)):
         raise InputError(
-            f"The model was trained with edge weights, but {edges.table.label} has no column "
+            f"The model was trained with edge weights, but {edges.table.label} has none in a column "
             f"{schema.columns.weight_column or 'weight'!r}. Add it, or name another with --weight-column."
         )
-    return name, weights
+    return found
 
 
-def _first_free(table: Table, columns: Columns) -> str:
-    taken = [table.find(name) for name in (*columns.target, columns.split_column)]
-    for name in table.names:
-        if name not in taken:
-            return name
-    raise InputError(f"{table.label} has no column of node ids. Add one, and name it with --id.")
+def _number_nodes(
+    edges: EdgeList,
+    table: Table | None,
+    unlisted: np.ndarray,
+    columns: Columns,
+    trained: Columns,
+    format_1: bool,
+) -> tuple[str | None, np.ndarray, np.ndarray]:
+    """The id column, each node's id, and the edges' ends as node numbers."""
+    name, listed_ids = (
+        read_node_ids(table, edges, columns, trained, format_1) if table else (None, unlisted[:0])
+    )
+    others = np.concatenate([edges.ids, unlisted]) if len(unlisted) else edges.ids
+    ids, nodes = merge_spellings(listed_ids, others, format_1)
+    own, of_ends = np.split(nodes, [len(listed_ids), len(listed_ids) + len(edges.ids)])[:2]
+    for row in np.flatnonzero(own != np.arange(len(own)))[:1]:
+        assert table and name
+        problem = f"id {listed_ids[row]!r} is repeated from row {own[row] + 1}. Keep one, or check --id."
+        raise table.error(row, name, problem)
+    if not format_1 and (unusable := first_unusable(ids, len(own))):
+        node, problem = unusable[0], f"{ids[unusable[0]]!r} {unusable[1]}"
+        if table and name and node < len(own):
+            raise table.error(node, name, problem)
+        if node in of_ends:
+            raise edges.error(int(np.argmax(of_ends == node)), problem)
+    if respelt := edges.ids[ids[of_ends] != edges.ids].tolist():
+        edges.table.notes.append(f"Ids matched to another spelling of the same node: {listed(respelt, 3)}.")
+    return name, ids, edges.ends if ids is edges.ids else of_ends.astype(np.int32)[edges.ends]
 
 
-def _node_ids(table: Table, name: str, edges: EdgeList) -> np.ndarray:
-    """The id column's cells, if they are distinct and are the ids that the edges use."""
-    ends = pd.Index(edges.ids, dtype=object)
-    ids = table.text(name)
-    matched = int(ends.isin(ids).sum())
-    if matched <= len(ends) / 2:
-        scores = {other: int(ends.isin(table.text(other)).sum()) for other in table.names}
-        best = max(scores, key=scores.__getitem__)
-        problem = (
-            f"Only {matched:,} of the {len(ends):,} ids in {edges.table.label} "
-            f"are in column {name!r} of {table.label}."
-        )
-        if scores[best] > max(matched, len(ends) / 2) and len(set(table.text(best))) > 0.9 * table.size:
-            raise InputError(f"{problem} Column {best!r} matches {scores[best]:,}: pass --id {best!r}.")
-        if matched <= table.size / 2:  # otherwise the table just describes a part of the graph
-            raise InputError(
-                f"{problem} The edges have {listed(ends[~ends.isin(ids)], 3)} and the table "
-                f"{listed(ids, 3)}. Spell the ids alike, add a column of them, "
-                "or check --id, --from-column and --to-column."
-            )
-    if name_key(ids[-1]) in ("total", "totals", "grandtotal", "sum") and ids[-1] not in ends:
-        raise table.error(
-            table.size - 1,
-            name,
-            f"{ids[-1]!r} looks like a row of totals. Delete it, or move it up if it is a node.",
-        )
-    for row in np.flatnonzero(ids == "")[:1]:
-        raise table.error(row, name, "the id is empty. Fill it in, delete the row, or check --id.")
-    for row in np.flatnonzero(pd.Index(ids, dtype=object).duplicated())[:1]:
-        earlier = np.argmax(ids == ids[row]) + 1
-        raise table.error(
-            row, name, f"id {ids[row]!r} is repeated from row {earlier}. Keep one, or check --id."
-        )
-    return ids
-
-
-def _add_node_table(data: Data, table: Table, columns: Columns, schema: Schema | None) -> Schema:
+def _add_node_table(data: Data, table: Table, columns: Columns, schema: Schema, is_trained: bool) -> Schema:
     """Set `x`, `y` and the masks. Nodes beyond the table's rows get zeros and no label."""
-    targets, labels = read_targets(table, columns, schema.targets if schema else None)
+    targets, notations, labels = read_targets(table, columns, schema if is_trained else None)
     target_names = [target.name for target in targets]
     if columns.id in target_names:
         raise InputError(
@@ -206,17 +205,17 @@ def _add_node_table(data: Data, table: Table, columns: Columns, schema: Schema |
         )
     ignored = [name for name in map(table.find, columns.ignore) if name]
     given_split = columns.split_column
-    if schema:
+    if is_trained:
         given_split = table.find(given_split, schema.columns.split_column)
     split_column, split = read_split(table, given_split, [*target_names, *ignored])
-    if schema:
-        blocks = encode_features(table, schema.encoders)
+    if is_trained:
+        blocks = encode_features(table, schema.encoders, columns.ignore)
     else:
         taken = {columns.id, split_column, *target_names, *ignored}
         encoders, blocks = fit_features(table, [name for name in table.names if name not in taken])
         found = replace(columns, target=target_names, split_column=split_column)
         width = sum(block.shape[1] for block in blocks)
-        schema = Schema(found, targets, encoders, data.edge_weight is not None, width)
+        schema = Schema(found, targets, encoders, schema.weighting, width, target_notations=notations)
     if schema.num_features and not blocks:
         raise InputError("The model was trained on the x of a Data, not on a table. Give a Data.")
 

@@ -6,8 +6,10 @@ import numpy as np
 
 from pyg_course.columns import Columns
 from pyg_course.data.cells import UNKNOWN, Column, label_key
-from pyg_course.data.tables import Table, listed
-from pyg_course.errors import InputError
+from pyg_course.data.numbers import Amounts, Notation, read_numbers
+from pyg_course.data.schema import Schema
+from pyg_course.data.tables import Table
+from pyg_course.errors import InputError, listed
 from pyg_course.targets import Target
 
 SPLIT_NAMES = ("split", "set", "subset", "partition", "fold", "mask", "data split", "dataset")
@@ -16,23 +18,34 @@ REMEDY = "Correct the cell, or empty it to have it predicted."
 
 
 def read_targets(
-    table: Table, columns: Columns, fitted: list[Target] | None
-) -> tuple[list[Target], np.ndarray]:
-    """The targets and their float32 labels [rows, targets]. Fitted targets need not be in the table."""
-    if fitted is None:
+    table: Table, columns: Columns, trained: Schema | None
+) -> tuple[list[Target], dict[str, Notation], np.ndarray]:
+    """The targets, the notation of those that are numbers, and the float32 labels [rows, targets].
+
+    A trained model's targets need not be in the table.
+    """
+    if trained is None:
         names = dict.fromkeys(table.require(name, "Check --target.") for name in columns.target)
-        cells = {name: Column(table, name) for name in names}
-        targets = [_infer_target(column, columns.task) for column in cells.values()]
+        targets = [_infer_target(Column(table, name), columns.task) for name in names]
     else:
-        targets = fitted
-        cells = {target.name: Column(table, name) for target in targets if (name := table.find(target.name))}
+        targets = trained.targets
+    notations = dict(trained.target_notations) if trained else {}
     labels = np.full((table.size, len(targets)), np.nan, dtype=np.float32)
     for i, target in enumerate(targets):
-        if target.name in cells:
-            labels[:, i] = _labels(cells[target.name], target)
-    if fitted is None:
+        if (name := table.find(target.name)) is None:
+            continue
+        if target.classes is not None:
+            labels[:, i] = _classes(Column(table, name), target.classes)
+            continue
+        values, notations[target.name] = read_numbers(table, name, REMEDY, notations.get(target.name))
+        for row in np.flatnonzero(np.abs(values) > np.finfo(np.float32).max)[:1]:
+            raise table.error(
+                row, name, f"{values[row]:g} is too large for 32-bit floats. Use a larger unit."
+            )
+        labels[:, i] = values
+    if trained is None:
         table.notes += describe_targets(targets, labels)
-    return targets, labels
+    return targets, notations, labels
 
 
 def describe_targets(targets: list[Target], labels: np.ndarray) -> list[str]:
@@ -47,6 +60,7 @@ def describe_targets(targets: list[Target], labels: np.ndarray) -> list[str]:
 def read_split(table: Table, given: str | None, taken: list[str]) -> tuple[str | None, np.ndarray | None]:
     """The split column's name, and per row 0 (train), 1 (validation), 2 (test) or -1 (none)."""
     found = [table.require(given, "Check --split-column.")] if given else map(table.find, SPLIT_NAMES)
+    splits: dict[str, np.ndarray] = {}
     for name in found:
         if name is None or (name in taken and not given):
             continue
@@ -57,9 +71,15 @@ def read_split(table: Table, given: str | None, taken: list[str]) -> tuple[str |
             continue
         for distinct in np.flatnonzero((split < 0) & ~cells.blank)[:1]:
             raise cells.error(distinct, "is not a split. Write train, validation or test, or leave it empty.")
-        train, validation, test = np.bincount(split[cells.codes] + 1, minlength=4)[1:]
+        splits[name] = split[cells.codes]
+    for name, split in splits.items():
+        if any((other != split).any() for other in splits.values()):
+            raise InputError(
+                f"{table.label}: {listed(splits)} split the rows differently. Name one with --split-column."
+            )
+        train, validation, test = np.bincount(split + 1, minlength=4)[1:]
         table.notes.append(f"Split from {name!r}: {train:,} train, {validation:,} validation, {test:,} test.")
-        return name, split[cells.codes]
+        return name, split
     return None, None
 
 
@@ -75,9 +95,9 @@ def are_class_codes(values: np.ndarray) -> bool:
     return few or (counts_up and len(distinct) <= max(10, min(200, len(values) / 4)))
 
 
-def _unknown(cells: Column) -> np.ndarray:
+def _unknown(cells: Column, is_numeric: bool) -> np.ndarray:
     """Per distinct cell, whether it stands for a missing class."""
-    if cells.is_numeric and not cells.is_boolean:
+    if is_numeric and not cells.is_boolean:
         return cells.blank
     unknown = np.array([key in UNKNOWN for key in cells.keys])
     if all(re.fullmatch("[A-Z]{2,4}", text) for text in cells.texts[~unknown]) and not cells.is_boolean:
@@ -87,20 +107,21 @@ def _unknown(cells: Column) -> np.ndarray:
 
 def _infer_target(cells: Column, task: str | None) -> Target:
     place = f"{cells.table.label}, column {cells.name!r}"
-    unknown = _unknown(cells)
+    amounts = Amounts(cells)
+    unknown = _unknown(cells, amounts.is_numeric)
     counts = np.bincount(cells.codes)
     spellings: dict[str, str] = {}
     for i in sorted(np.flatnonzero(~unknown), key=lambda i: (-counts[i], cells.texts[i])):
         spellings.setdefault(cells.keys[i], cells.texts[i])
     if len(spellings) < 2:
-        held = f"only one class, {listed(spellings.values())}" if spellings else "no labels"
+        held = f"only one class, spelt {listed(cells.texts[~unknown])}" if spellings else "no labels"
         raise InputError(f"{place} has {held}. Label rows with at least two values, or check --target.")
     if markers := [text for text in cells.texts[unknown] if text]:
         cells.table.notes.append(f"Target {cells.name!r}: read as blank: {listed(markers)}.")
     if task == "regression":
         return Target(cells.name)
-    if task is None and cells.is_numeric:
-        values = cells.numbers(REMEDY)
+    if task is None and amounts.is_numeric:
+        values = amounts.values(REMEDY)
         if not are_class_codes(values[~np.isnan(values)]):
             return Target(cells.name)
     elif task is None and len(spellings) > max(20, counts[~unknown].sum() / 2):
@@ -108,21 +129,17 @@ def _infer_target(cells: Column, task: str | None) -> Target:
             f"{place} has {len(spellings):,} different labels, such as {listed(spellings.values(), 3)}. "
             "Check --target, or pass --task classification if they are classes."
         )
+    cells.note_merged("class")
     if all(re.fullmatch(r"-?\d+(\.\d+)?", key) for key in spellings):
         return Target(cells.name, tuple(sorted(spellings, key=lambda key: (float(key), key))))
     return Target(cells.name, tuple(spellings[key] for key in sorted(spellings)))
 
 
-def _labels(cells: Column, target: Target) -> np.ndarray:
-    if target.classes is None:
-        values = cells.numbers(REMEDY)
-        for row in np.flatnonzero(np.abs(values) > np.finfo(np.float32).max)[:1]:
-            raise cells.error(cells.codes[row], "is too large for 32-bit floats. Use a larger unit.")
-        return values
-    position = {label_key(name): i for i, name in enumerate(target.classes)}
+def _classes(cells: Column, classes: tuple[str, ...]) -> np.ndarray:
+    position = {label_key(name): i for i, name in enumerate(classes)}
     labels = np.array([position.get(key, np.nan) for key in cells.keys], dtype=float)
     if unseen := cells.texts[np.isnan(labels) & ~cells.blank].tolist():
         cells.table.notes.append(
-            f"Target {target.name!r}: unseen classes are read as blank: {listed(unseen)}."
+            f"Target {cells.name!r}: unseen classes are read as blank: {listed(unseen)}."
         )
     return labels[cells.codes]

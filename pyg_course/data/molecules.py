@@ -5,16 +5,18 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 
 from pyg_course.columns import Columns
-from pyg_course.data.atoms import GraphBuilder
+from pyg_course.data.atoms import GraphBuilder, without_stereo
 from pyg_course.data.graphs import DEFAULT_COLUMNS
 from pyg_course.data.labels import read_split, read_targets
 from pyg_course.data.layout import name_key
 from pyg_course.data.schema import Schema
-from pyg_course.data.tables import Source, Table, listed
-from pyg_course.errors import InputError
+from pyg_course.data.sources import Source
+from pyg_course.data.tables import Table
+from pyg_course.data.twins import twin_groups
+from pyg_course.errors import InputError, listed
 
 SMILES_NAMES = ("smiles", "canonical smiles", "isomeric smiles", "smile", "smi")
 ID_NAMES = ("id", "mol id", "molecule id", "compound id", "chembl id", "cid", "name", "compound")
@@ -43,6 +45,11 @@ class NamedGraphs:
     schema: Schema
     notes: list[str]
 
+    def twins(self, union: Batch) -> np.ndarray:
+        """For each graph of their union, its first copy. A molecule's stereoisomers count as copies."""
+        features = union.x, union.edge_attr
+        return twin_groups(union, *(features if self.smiles is None else without_stereo(*features)))
+
 
 def read_molecules(
     source: Source,
@@ -58,11 +65,11 @@ def read_molecules(
             )
         features = schema.molecule_features
     trained = schema.columns if schema else DEFAULT_COLUMNS
-    builder, rows = GraphBuilder(rich=features == "rich"), []
+    builder, rows = GraphBuilder(features == "rich", by_cip=not (schema and schema.format_1)), []
     with _chem().rdBase.BlockLogs():
         table, smiles_column = _open(source, columns, trained)
         smiles = table.text(smiles_column)
-        targets, labels = read_targets(table, columns, schema.targets if schema else None)
+        targets, notations, labels = read_targets(table, columns, schema)
         for row, text in enumerate(smiles):
             if (molecule := _parse(text)) is not None:
                 builder.add(molecule)
@@ -86,7 +93,8 @@ def read_molecules(
         columns, target=target_names, id=id_column, smiles_column=smiles_column, split_column=split_column
     )
     widths = {"num_features": graphs[0].x.size(1), "num_edge_features": graphs[0].edge_attr.size(1)}
-    notes = [f"{len(graphs):,} molecules from column {smiles_column!r} of {table.label}."]
+    named_by = f", with their ids in {id_column!r}" if id_column else ""
+    notes = [f"{len(graphs):,} molecules from column {smiles_column!r} of {table.label}{named_by}."]
     if skipped := np.setdiff1d(np.arange(table.size), rows).tolist():
         numbers = listed([row + 1 for row in skipped], MAX_LISTED_ROWS)
         notes.append(
@@ -99,7 +107,8 @@ def read_molecules(
         rows=np.array(rows),
         split=None if split is None else split[rows],
         smiles=smiles[rows].tolist(),
-        schema=schema or Schema(found, targets, molecule_features=features, **widths),
+        schema=schema
+        or Schema(found, targets, molecule_features=features, target_notations=notations, **widths),
         notes=notes + table.notes,
     )
 
@@ -153,20 +162,20 @@ def _open(source: Source, columns: Columns, trained: Columns) -> tuple[Table, st
         return named or not any(_parse(cell) is not None for cell in rows[0])
 
     expected = [columns.smiles_column, trained.smiles_column, *columns.target, *SMILES_NAMES]
-    table = Table(
-        source, "the molecule table", expected, has_header if columns.header is None else columns.header
-    )
+    table = Table(source, "molecule", expected, has_header if columns.header is None else columns.header)
     if name := table.choose(columns.smiles_column, "--smiles-column", trained.smiles_column, *SMILES_NAMES):
         return table, name
     valid = {
-        name: {text for text in table.text(name)[:20] if _parse(text) is not None} for name in table.names
+        name: {text for text in table.text(name, 20) if _parse(text) is not None} for name in table.names
     }
-    best = max(valid, key=lambda name: len(valid[name]))
-    if len(valid[best]) < min(table.size, 20) / 2:
+    likely = [name for name in table.names if len(valid[name]) >= min(table.size, 20) / 2]
+    if not likely:
         raise InputError(
             f"{table.label} has no SMILES in {listed(table.names)}. Name the column with --smiles-column."
         )
-    return table, best
+    if len(likely) > 1:
+        raise InputError(f"{table.label} has SMILES in {listed(likely)}. Name one with --smiles-column.")
+    return table, likely[0]
 
 
 def _id_column(table: Table, columns: Columns, trained: Columns) -> str | None:

@@ -7,9 +7,11 @@ import torch
 from torch_geometric.data import Data
 
 from pyg_course.columns import Columns
-from pyg_course.data.edges import merge_edges, usable_weights
+from pyg_course.data.edges import merge_edges
 from pyg_course.data.labels import describe_targets
+from pyg_course.data.numbers import Notation
 from pyg_course.data.schema import Schema
+from pyg_course.data.weights import Weighting, usable_weights
 from pyg_course.errors import InputError
 from pyg_course.targets import Target
 
@@ -48,7 +50,10 @@ def read_data(given: Data, columns: Columns, schema: Schema | None) -> tuple[Dat
             data[name] = mask[:, 0].bool() & labelled
             notes += [f"{name} holds {mask.size(1)} splits; the first is used."] if mask.size(1) > 1 else []
     columns = replace(columns, target=[target.name for target in targets])
-    return data, schema or Schema(columns, targets, [], edge_weight is not None, x.size(1)), notes
+    weighting = None if edge_weight is None else Weighting.of(edge_weight.numpy(), Notation())
+    if schema and schema.weighting:
+        schema.weighting.check(data.edge_weight.numpy(), ends.shape[1], "edge_weight")
+    return data, schema or Schema(columns, targets, [], weighting, x.size(1)), notes
 
 
 def _per_node(values: torch.Tensor, name: str, size: int) -> torch.Tensor:
@@ -59,9 +64,9 @@ def _per_node(values: torch.Tensor, name: str, size: int) -> torch.Tensor:
 
 
 def _weights(given: Data, schema: Schema | None) -> np.ndarray | None:
-    if schema and schema.weighted and given.edge_weight is None:
+    if schema and schema.weighting and given.edge_weight is None:
         raise InputError("The model was trained with edge weights. Give the Data an edge_weight.")
-    if given.edge_weight is None or (schema and not schema.weighted):
+    if given.edge_weight is None or (schema and not schema.weighting):
         return None
     weights = given.edge_weight.detach().cpu().float().numpy().ravel()
     if len(weights) != given.edge_index.size(1):

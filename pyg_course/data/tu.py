@@ -58,8 +58,8 @@ def read_tu(
         frame.columns = ["y"] if frame.shape[1] == 1 else [f"y{i}" for i in frame.columns]
         task = columns.task or ("classification" if part == "graph_labels" else "regression")
         columns = replace(columns, target=list(frame.columns), task=task)
-        table = Table(frame, f"{prefix}{part}.txt")
-        targets, labels = read_targets(table, columns, schema.targets if schema else None)
+        table = Table(frame, label=f"{prefix}{part}.txt")
+        targets, _, labels = read_targets(table, columns, schema)
         notes += table.notes
     if targets:
         for row, graph in enumerate(graphs):

@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 import pandas as pd
 
-from pyg_course.data.tables import connect
+from pyg_course.data.stores import connect
 
 FORMULA = re.compile(r"[\t\r\n]|\s*[-+=@＝＋－＠]")
 PLAIN_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")

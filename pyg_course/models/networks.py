@@ -103,7 +103,7 @@ class NodeModel(Predictor):
 
     def with_labels(self, x: Features, shown: Tensor) -> Tensor:
         """The input of a model that `reads_labels`; `shown` is NaN where a label is hidden."""
-        return torch.cat([dense(x), self.objective.as_inputs(shown)], dim=1)
+        return torch.cat([dense(x), self.objective.as_inputs(shown).to(x.dtype)], dim=1)
 
 
 class GraphModel(Predictor):

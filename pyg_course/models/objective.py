@@ -1,6 +1,6 @@
 """From a model's raw outputs to a loss and to predictions, for any mix of targets."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 import torch
@@ -33,6 +33,14 @@ class Objective(nn.Module):
         self.register_buffer("center", torch.zeros(len(self.targets)))
         self.register_buffer("scale", torch.ones(len(self.targets)))
 
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Objective":
+        """A model in half precision keeps its labels in float32: bfloat16 has no 301."""
+        for name, values in self._buffers.items():
+            assert values is not None
+            moved = fn(values)
+            self._buffers[name] = moved if moved.element_size() >= 4 else values.to(moved.device)
+        return self
+
     def labels(self, y: Tensor | None) -> Tensor:
         """PyG's `y` in our form. A negative class is unknown."""
         if y is None:
@@ -57,6 +65,7 @@ class Objective(nn.Module):
 
     def loss(self, out: Tensor, y: Tensor) -> Tensor:
         """The mean over known labels; 0, not NaN, if there are none."""
+        out = out.to(y.dtype)
         if self.one_multiclass:
             classes = y[:, 0].nan_to_num(-1).long()
             total = functional.cross_entropy(out, classes, ignore_index=-1, reduction="sum")
@@ -71,7 +80,7 @@ class Objective(nn.Module):
 
     def decode(self, out: Tensor) -> Tensor:
         """A probability per class (for two classes, only the second's), and numbers in their own unit."""
-        parts = []
+        parts, out = [], out.to(self.center.dtype)
         for k, (target, part) in enumerate(zip(self.targets, out.split(self.widths, 1), strict=True)):
             if target.classes is None:
                 parts.append(part * self.scale[k] + self.center[k])

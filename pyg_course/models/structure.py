@@ -7,6 +7,7 @@ from pyg_course.conv import KipfHop
 from pyg_course.graph import Adjacency
 from pyg_course.kernels import Coefficients
 
+DEGREE_WIDTH = 4
 POSITION_WIDTH = 128
 
 

@@ -35,7 +35,7 @@ class Task(ABC):
         for tensor in (*self.data.to_dict().values(), self.y, *self.rows.values()):
             if isinstance(tensor, Tensor):
                 sample = tensor.detach().reshape(-1)[:: tensor.numel() // 2**22 + 1]
-                checksum = zlib.crc32(sample.cpu().numpy().tobytes(), checksum)
+                checksum = zlib.crc32(sample.cpu().contiguous().view(torch.uint8).numpy().tobytes(), checksum)
         return checksum
 
     @abstractmethod

@@ -102,7 +102,7 @@ class OneGraphTask(Task):
             return self.model.finish(self.model.encoder.encode(self.whole._replace(x=x)))
         x = self.data.x
         if shown is not None:
-            x = torch.cat([x, self.model.objective.as_inputs(shown).to(x.device)], dim=1)
+            x = torch.cat([x, self.model.objective.as_inputs(shown).to(x)], dim=1)
         size = batch_size or _BLOCK_NODES
         encoded = encode_in_blocks(self.model.encoder, x, self.data, size, self.device)
         parts = [self.model.finish(rows.to(self.device)) for rows in encoded.split(size)]

@@ -102,7 +102,7 @@ def ranking_scores(scores: np.ndarray, truth: np.ndarray) -> dict[str, float]:
 
 def link_scores(positive: Tensor, negative: Tensor) -> dict[str, float]:
     """Hits@K is the share of true edges that outscore the K-th best non-edge."""
-    both = torch.cat([positive, negative]).cpu().numpy()
+    both = torch.cat([positive, negative]).cpu().double().numpy()
     scores = ranking_scores(both, np.arange(len(both)) < len(positive))
     ranked = negative.sort(descending=True).values
     return scores | {

@@ -15,12 +15,13 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from pyg_course.errors import InputError
+from pyg_course.interrupts import deferred_interrupt
 from pyg_course.models import Model
 from pyg_course.settings import Settings
 from pyg_course.tasks import Task, task_for
 from pyg_course.training import progress as checkpoints
 from pyg_course.training.devices import Replayed, choose_device, from_first_rank, join_ranks, rank
-from pyg_course.training.progress import History, Progress, deferred_interrupt
+from pyg_course.training.progress import History, Progress
 
 log = logging.getLogger(__name__)
 CHECKPOINT_SECONDS = 10.0

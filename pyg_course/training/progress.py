@@ -1,11 +1,7 @@
 """How far a training run has come, in a form that survives a kill."""
 
 import json
-import signal
-import threading
 from bisect import bisect_left
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -92,24 +88,3 @@ def unpack(
             state["state"].setdefault(int(number), {})[moment] = value.clone()
     optimizer.load_state_dict(state)
     return Progress(History(**saved.pop("history")), **saved)
-
-
-@contextmanager
-def deferred_interrupt(enabled: bool) -> Iterator[threading.Event]:
-    """Turn the first Ctrl-C into an event, so that the step can end and be saved. A second one acts at once."""
-    interrupted = threading.Event()
-    if not enabled or threading.current_thread() is not threading.main_thread():
-        yield interrupted
-        return
-
-    def note(*_: object) -> None:
-        interrupted.set()
-        signal.signal(signal.SIGINT, previous)
-
-    previous = signal.signal(signal.SIGINT, note)
-    try:
-        yield interrupted
-    finally:
-        signal.signal(signal.SIGINT, previous)
-    if interrupted.is_set():
-        raise KeyboardInterrupt

@@ -88,6 +88,6 @@ def _open_graph(
     command: str, edges: Any, nodes: Any, options: dict[str, Any], *extra: Any
 ) -> tuple[Run, NamedGraph]:
     run = _start(command, {"edges": edges, "nodes": nodes}, options, extra)
-    graph = read_graph(edges, nodes, pick(Columns, run.values))
+    graph = read_graph(edges, nodes, pick(Columns, run.values)).in_unit_weights()
     log.info("\n".join(graph.notes))
     return run, graph

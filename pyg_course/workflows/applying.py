@@ -13,6 +13,7 @@ from torch_geometric.data import Data
 
 from pyg_course.data.graph_set import GraphSet
 from pyg_course.data.graphs import NamedGraph
+from pyg_course.data.ids import find_ids
 from pyg_course.data.molecules import NamedGraphs
 from pyg_course.graph import Adjacency
 from pyg_course.models import LinkModel
@@ -44,7 +45,7 @@ def learn_structure(trained: Trained, graph: NamedGraph, seed: int) -> None:
 
 def remembered_rows(trained: Trained, ids: np.ndarray) -> Tensor:
     """Each node's row in the model's memory, or -1."""
-    return torch.from_numpy(pd.Index(trained.ids, dtype=object).get_indexer(ids))
+    return torch.from_numpy(find_ids(np.array(trained.ids, dtype=object), ids, trained.schema.format_1))
 
 
 def with_structure(trained: Trained, graph: NamedGraph) -> Data:
@@ -77,7 +78,10 @@ def node_predictions(trained: Trained, graph: NamedGraph) -> Tensor:
     if data.y is not None:  # the table's own labels come first
         labels = data.y.where(~data.y.isnan(), labels)
     training, blank = labels.masked_fill(~is_training[:, None], torch.nan), labels.isnan().all(1)
-    fold = torch.tensor([zlib.crc32(name.encode()) % FOLDS for name in graph.ids])  # whatever the rows' order
+    names = (
+        trained.ids[row] if row >= 0 else name for row, name in zip(rows.tolist(), graph.ids, strict=True)
+    )
+    fold = torch.tensor([zlib.crc32(name.encode()) % FOLDS for name in names])  # whatever the rows' order
 
     def combined(answer: Callable[[Tensor], Tensor]) -> Tensor:
         out = without_own_label(answer, training, fold)

@@ -1,31 +1,45 @@
 """`pyg-course demo`: the karate club as two tables, through three commands."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from pyg_course.data.karate import load_karate
+from pyg_course.errors import InputError
 from pyg_course.flags import pick
 from pyg_course.options import RunOptions
 from pyg_course.workflows.analysis import run_clustering, run_links, run_nodes
-from pyg_course.workflows.run import claim_folder
+from pyg_course.workflows.folder import RunFolder
+from pyg_course.workflows.run import PICTURES, REPORT
 
 log = logging.getLogger(__name__)
 
 
 def run_demo(**options: Any) -> None:
     """The node run goes into `out`, its two tables into `out/tables`, and the others into `links` and `cluster`."""
-    folder = claim_folder(pick(RunOptions, options), "demo")
+    asked = pick(RunOptions, options)
+    outputs = ["config.yaml", "metrics.json", *REPORT, *(PICTURES if asked.plots else ())]
+    folder = RunFolder(asked, "demo", outputs, []).path
     data, target = load_karate()
     clubs = [(target.classes or ())[club] if node % 4 != 3 else "" for node, club in enumerate(data.y)]
     ends = data.edge_index[:, data.edge_index[0] < data.edge_index[1]].t().numpy()
     edges, nodes = folder / "tables" / "edges.csv", folder / "tables" / "nodes.csv"
+    tables = {
+        edges: pd.DataFrame(ends, columns=["source", "target"]),
+        nodes: pd.DataFrame({"id": range(len(clubs)), "club": clubs}),
+    }
+    for path, table in tables.items():
+        if path.exists() and path.read_bytes() != table.to_csv(index=False).encode():
+            raise InputError(f"{path} is not the demo's own table; move it, or choose another --out")
+    for name in ("links", "cluster"):
+        RunFolder(replace(asked, out=str(folder / name), overwrite=True), name, outputs, [])
     edges.parent.mkdir(exist_ok=True)
-    pd.DataFrame(ends, columns=["source", "target"]).to_csv(edges, index=False)
-    pd.DataFrame({"id": range(len(clubs)), "club": clubs}).to_csv(nodes, index=False)
+    for path, table in tables.items():
+        table.to_csv(path, index=False)
 
-    options |= {"overwrite": True}  # the folder is ours now
+    options |= {"overwrite": True, "out": str(folder)}  # the tables are in it now
     log.info("pyg-course nodes --edges %s --nodes %s --target club", edges, nodes)
     run_nodes(edges, nodes, **options | {"target": "club"})
     for name, command in (("links", run_links), ("cluster", run_clustering)):

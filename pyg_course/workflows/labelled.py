@@ -1,6 +1,7 @@
 """Runs that learn from labels, on nodes or on whole graphs."""
 
 import copy
+import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_course.data.graph_set import GraphSet
+from pyg_course.data.graph_set import TRAIN, GraphSet
 from pyg_course.data.graphs import NamedGraph
 from pyg_course.data.molecules import NamedGraphs, scaffold_split
 from pyg_course.data.splits import stratified_split
@@ -28,10 +29,13 @@ from pyg_course.tasks.scores import by_target, prediction_scores, selection_scor
 from pyg_course.training import History, predict
 from pyg_course.workflows import applying
 from pyg_course.workflows.contest import Attempt, Candidate, hold_contest
+from pyg_course.workflows.recognising import remember_graph
 from pyg_course.workflows.run import Result, Run
 
+log = logging.getLogger(__name__)
 CONSTANT = Candidate("majority class or mean", is_baseline=True)
 PROPAGATION = Candidate("label propagation", is_baseline=True)
+MAX_CLASSES = 1000  # each takes a column of every network's output, and of predictions.csv
 _ALPHAS = (0.9, 0.5, 0.99)
 
 
@@ -39,6 +43,13 @@ class _Judge:
     """Scores predictions against the labels of each split."""
 
     def __init__(self, targets: Sequence[Target], y: Tensor | None, masks: Any) -> None:
+        if (
+            classes := sum(len(target.classes or ()) for target in targets if target.multiclass)
+        ) > MAX_CLASSES:
+            raise InputError(
+                f"there are {classes:,} classes to predict, and the limit is {MAX_CLASSES:,}; "
+                "merge the rare ones, or pass --task regression if they are numbers"
+            )
         self.targets, self.objective = targets, Objective(targets)
         self.y = self.objective.labels(y)
         self.rows = split_rows(masks, self.y)
@@ -143,6 +154,8 @@ def study_nodes(
     if trained.model.reads_labels:
         trained.ids = graph.ids.tolist()
         trained.memory |= {"labels": judge.y, "is_training": graph.data.train_mask}
+    if trained.ids:
+        remember_graph(trained, graph.data)
     predictions = applying.node_predictions(trained, graph)
     table, embedding = (
         applying.prediction_table(targets, predictions, graph.ids),
@@ -162,6 +175,17 @@ def study_nodes(
     )
 
 
+def _on_twins(twins: np.ndarray, split: np.ndarray) -> list[str]:
+    if not (copies := int((twins != np.arange(len(twins))).sum())):
+        return []
+    note = f"{copies:,} rows repeat the graph of an earlier one"
+    if seen := int(np.isin(twins[split > TRAIN], twins[split == TRAIN]).sum()):
+        note += f". The given split holds out {seen:,} that are also in training, which flatters the scores."
+        log.warning(note)
+        return [note]
+    return [f"{note}; no copy of a training graph is held out."]
+
+
 def study_graphs(run: Run, named: NamedGraphs, candidates: Sequence[Candidate], scaffolds: bool) -> Result:
     schema, graphs, given = named.schema, GraphSet(named.graphs), named.split
     if graphs.y is None or not schema.targets:
@@ -170,7 +194,9 @@ def study_graphs(run: Run, named: NamedGraphs, candidates: Sequence[Candidate], 
         if named.smiles is None:
             raise InputError("a scaffold split needs SMILES; use --split random")
         given = scaffold_split(named.smiles)
-    graphs = graphs.with_split(stratified_split(graphs.y.numpy(), schema.targets, given, run.seed))
+    twins = named.twins(graphs.union)
+    split = stratified_split(graphs.y.numpy(), schema.targets, given, run.seed, twins)
+    graphs, named = graphs.with_split(split), replace(named, notes=named.notes + _on_twins(twins, split))
     judge = _Judge(schema.targets, graphs.y, graphs.masks)
 
     def attempt(candidate: Candidate, seed: int) -> Attempt:

@@ -42,11 +42,12 @@ _DEEP = Settings(
 )
 _SMOOTH = Settings(conv="none", layers=1, lr=0.005, validate_every=5)
 _FEATURES_ONLY = Settings(conv="none", dropout=0.2, weight_decay=1e-4, validate_every=5)
+_PLAIN = Candidate(
+    "kipf", Settings(head="none", input_dropout=0.3, weight_decay=5e-4, validate_every=2), "degrees"
+)
 _ON_NODES = [
     Candidate("mean, with labels and positions", replace(_DEEP, dropout=0.5, label_inputs=0.7), "positions"),
-    Candidate(
-        "kipf", Settings(head="none", input_dropout=0.3, weight_decay=5e-4, validate_every=2), "degrees"
-    ),
+    _PLAIN,
     Candidate(
         "deep mean, with labels", replace(_DEEP, layers=6, lr=0.01, epochs=300, label_inputs=0.5), "degrees"
     ),
@@ -114,10 +115,11 @@ _ON_GRAPHS = [
 
 def for_nodes(data: Data, run: Run) -> list[Candidate]:
     features_only = [Candidate("features only", _FEATURES_ONLY, is_baseline=True)] if data.x.size(1) else []
+    networks = [_PLAIN] if run.values.get("conv") else _ON_NODES
     return [
         CONSTANT,
         PROPAGATION,
-        *_on_one_graph(features_only + _ON_NODES, data, run, int(data.train_mask.sum())),
+        *_on_one_graph(features_only + networks, data, run, int(data.train_mask.sum())),
     ]
 
 
@@ -217,7 +219,8 @@ def _with_overrides(candidates: list[Candidate], run: Run) -> list[Candidate]:
     baselines = [c._replace(settings=replace(_settings(c), **shared)) for c in candidates if c.is_baseline]
     networks = [c for c in candidates if not c.is_baseline]
     if "conv" in asked:
-        networks = [networks[0]._replace(name=asked["conv"])]
+        name = asked["conv"] + ", with positions" * (networks[0].structure == "positions")
+        networks = [networks[0]._replace(name=name)]
     elif "fan_out" in asked or ("weight_decay" in asked and isinstance(asked["weight_decay"], list)):
         networks = networks[:1]  # such a list fits one depth only
     return baselines + [c._replace(settings=replace(_settings(c), **asked)) for c in networks]

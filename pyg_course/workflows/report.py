@@ -33,7 +33,7 @@ def present(run: Run, result: Result) -> Result:
 
 
 def write_report(run: Run, result: Result) -> None:
-    """Draws the pictures that every run has, and takes in those that are in the folder already."""
+    """Draws the pictures that every run has, and takes in those that it has drawn already."""
     if not run.writes:
         return
     run.draw("learning_curves.png", lambda path: plots.learning_curves(path, **vars(result.history)))
@@ -42,13 +42,13 @@ def write_report(run: Run, result: Result) -> None:
     }:
         run.draw("errors.png", lambda path: plots.residuals(path, numbers))
     pictures = {
-        caption: base64.b64encode((run.folder / name).read_bytes()).decode()
+        caption: base64.b64encode((run.folder.path / name).read_bytes()).decode()
         for name, caption in _CAPTIONS.items()
-        if (run.folder / name).exists()
+        if name in run.folder.fresh
     }
     template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template)
-    flags = ["--config", str(run.folder / "config.yaml"), "--out", f"{run.folder}-again"]
+    flags = ["--config", str(run.folder.path / "config.yaml"), "--out", f"{run.folder.path}-again"]
     text = page.render(
         command=run.command,
         repeat=f"{run.command} {shlex.join(flags)}",
@@ -63,6 +63,7 @@ def write_report(run: Run, result: Result) -> None:
         sample=result.predictions.iloc[:10, :6].astype(object).fillna(""),
     )
     run.write_text("report.html", text)
+    run.close()
 
 
 def _per_class(target: Any, truth: np.ndarray, part: np.ndarray) -> list[tuple[Any, ...]]:

@@ -1,6 +1,7 @@
 """Apply a saved model to new data."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from pyg_course.training import predict
 from pyg_course.training.devices import choose_device
 from pyg_course.workflows import applying
 from pyg_course.workflows.analysis import read_graph_set, refuse_unknown
+from pyg_course.workflows.folder import is_among
+from pyg_course.workflows.recognising import difference
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +42,15 @@ def predict_from(
     refuse_unknown(options, [Columns])
     if out is not None and (Path(out).is_dir() or (Path(out).exists() and not overwrite)):
         raise InputError(f"{out} exists; choose another --out, or for a file pass --overwrite")
+    folders = [Path(run), Path(run, "model"), *([Path(tu), Path(tu, "raw")] if tu else [])]
+    stored = [
+        file
+        for folder in folders
+        for kind in ("model.json", "*.safetensors", "*_*.txt")
+        for file in folder.glob(kind)
+    ]
+    if out is not None and is_among(Path(out), [edges, nodes, pairs, molecules, *stored]):
+        raise InputError(f"{out} is an input, and would be replaced; choose another --out")
     trained, columns = saving.load(run), pick(Columns, options)
     if isinstance(trained.model, Model):
         trained.model.to(choose_device("auto"))
@@ -54,9 +66,9 @@ def predict_from(
     elif edges is None:
         raise InputError(f"{run} is from `pyg-course {trained.task}`, so it needs --edges")
     else:
-        graph = read_graph(edges, nodes, columns, trained.schema)
+        graph = read_graph(edges, nodes, columns, trained.schema).in_unit_weights()
         log.info("\n".join(graph.notes))
-        _say_what_is_new(trained, graph)
+        trained = _recognised(trained, graph)
         table = _on_one_graph(trained, graph, None if pairs is None else read_pairs(pairs, graph, columns))
     if out is not None:
         with atomically(Path(out)) as temporary:
@@ -77,16 +89,36 @@ def _on_one_graph(trained: saving.Trained, graph: NamedGraph, pairs: Any) -> pd.
     )
 
 
-def _say_what_is_new(trained: saving.Trained, graph: NamedGraph) -> None:
+def _recognised(trained: saving.Trained, graph: NamedGraph) -> saving.Trained:
+    """The model, without what it remembers by id if these are other nodes and it can do without."""
     if not trained.ids:
-        return
-    new = int((applying.remembered_rows(trained, graph.ids) < 0).sum())
-    what = " and ".join(name for name in ("positions", "labels") if name in trained.memory)
-    if new == len(graph.ids) and (
-        "positions" in trained.memory or graph.data.y is None or graph.data.y.isnan().all()
-    ):
-        raise InputError(
-            f"this model relies on the {what} of the nodes that it was trained on, and none is here; train anew"
+        return trained
+    rows = applying.remembered_rows(trained, graph.ids)
+    what, new = (
+        " and ".join(name for name in ("positions", "labels") if name in trained.memory),
+        int((rows < 0).sum()),
+    )
+    unlike = difference(trained, graph.data, rows)
+    if unlike or new == len(rows):
+        reason = f"the nodes here have the same ids, but {unlike}" if unlike else "none is here"
+        if "positions" in trained.memory or graph.data.y is None or graph.data.y.isnan().all():
+            raise InputError(
+                f"this model relies on the {what} of the nodes that it was trained on, and {reason}. Give that "
+                "graph with the new part added, or train anew; `nodes --conv kipf` trains a network for any graph"
+            )
+        log.warning("The model's stored labels are left out, and only the table's are used: %s.", reason)
+        return replace(
+            trained,
+            memory=trained.memory
+            | {
+                "labels": trained.memory["labels"] * float("nan"),
+                "is_training": trained.memory["is_training"] | True,
+            },
+        )
+    if trained.schema.format_1:
+        log.warning(
+            "This model applies its stored %s by id, and in format 1 cannot check that the graph is the same.",
+            what,
         )
     if new:
         log.warning(
@@ -95,3 +127,4 @@ def _say_what_is_new(trained: saving.Trained, graph: NamedGraph) -> None:
             f"{new:,}",
             what,
         )
+    return trained

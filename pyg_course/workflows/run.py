@@ -4,9 +4,8 @@ import json
 import logging
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -19,20 +18,18 @@ import yaml
 from pyg_course import saving
 from pyg_course.data.writing import write_table
 from pyg_course.errors import InputError
-from pyg_course.files import PARTIAL, atomically, remove
 from pyg_course.flags import pick
+from pyg_course.interrupts import sure_interrupt
 from pyg_course.options import RunOptions
 from pyg_course.settings import Settings
 from pyg_course.training import History, fit
 from pyg_course.training.devices import choose_device, from_first_rank, join_ranks, rank
+from pyg_course.workflows.folder import MODEL, TABLES, RunFolder
 
 log = logging.getLogger(__name__)
 Scores = dict[str, dict[str, float]]
-UNFINISHED = ".unfinished"
-PICTURES = ("learning_curves.png", "embedding.png", "errors.png", "graph.png", "adjacency.png", "groups.png",
-            "training.gif", "comparison.png")  # fmt: skip
-_RESULTS = ("model", "metrics.json", "config.yaml", "report.html", "comparison.csv", *PICTURES,
-            *(f"{table}.{kind}" for table in ("predictions", "embeddings") for kind in ("csv", "parquet")))  # fmt: skip
+REPORT = (*MODEL, *TABLES, "report.html")
+PICTURES = ("learning_curves.png", "embedding.png", "errors.png")
 _PATHS = ("edges", "nodes", "molecules", "tu", "data_root")
 _MAX_CSV_VALUES = 5_000_000
 
@@ -57,8 +54,15 @@ class Result:
 class Run:
     """Claims the folder before any training. Under torchrun, only rank 0 writes."""
 
-    def __init__(self, values: dict[str, Any], name: str, command: str) -> None:
-        """`values` holds every setting; `name` names the folder if `out` does not."""
+    def __init__(
+        self,
+        values: dict[str, Any],
+        name: str,
+        command: str,
+        pictures: Sequence[str] = PICTURES,
+        results: Sequence[str] = REPORT,
+    ) -> None:
+        """`values` holds every setting; `name` names the folder if `out` does not; the rest is what it writes."""
         self.values, self.command, self.options, self.started = (
             values,
             command,
@@ -70,7 +74,9 @@ class Run:
         self.seeds = range(self.seed, self.seed + self.options.seeds)
         join_ranks(self.device)
         self.writes = rank() == 0
-        self.folder = from_first_rank(claim_folder(self.options, name) if self.writes else None)
+        outputs = ["config.yaml", "metrics.json", *results, *(pictures if self.options.plots else ())]
+        inputs = [values.get(source) for source in _PATHS]
+        self.folder = from_first_rank(RunFolder(self.options, name, outputs, inputs) if self.writes else None)
 
     def train(
         self,
@@ -84,7 +90,7 @@ class Run:
         """Build a model from the seed and fit it. `name` sets its checkpoint apart from the run's others."""
         torch.manual_seed(seed)
         model = build(replace(settings, seed=seed))
-        checkpoint = self.folder / UNFINISHED / f"{name.replace(' ', '-')}-{seed}.safetensors"
+        checkpoint = self.folder.checkpoints / f"{name.replace(' ', '-')}-{seed}.safetensors"
         return model, fit(model, data, checkpoint=checkpoint, **options)
 
     def summarise(self, scores: list[Scores], **more: Any) -> dict[str, Any]:
@@ -132,23 +138,26 @@ class Run:
 
     def finish(self, metrics: dict[str, Any], tables: dict[str, pd.DataFrame]) -> None:
         for name, table in tables.items():
-            with atomically(self.folder / name) as temporary:
+            with self.folder.writing(name) as temporary:
                 write_table(table, temporary)
         self.write_text("config.yaml", yaml.safe_dump(self._config(), sort_keys=False, allow_unicode=True))
         self.write_text("metrics.json", json.dumps(metrics, indent=1) + "\n")
-        for leftover in (self.folder / UNFINISHED, *self.folder.glob(f"{PARTIAL}*")):
-            remove(leftover)
-        log.info("Saved in %s", self.folder)
+        log.info("Saved in %s", self.folder.path)
+
+    def close(self) -> None:
+        """Until now, --resume can take up the run, also if only its pictures are missing."""
+        if self.writes:
+            self.folder.tidy()
 
     def write_text(self, name: str, text: str) -> None:
-        with atomically(self.folder / name) as temporary:
+        with self.folder.writing(name) as temporary:
             temporary.write_text(text, encoding="utf-8")
 
     def draw(self, name: str, picture: Callable[[Path], Any]) -> None:
         """Save a picture, if pictures are wanted. One that fails costs nothing else."""
         if self.writes and self.options.plots:
             try:
-                with atomically(self.folder / name) as temporary:
+                with sure_interrupt(), self.folder.writing(name) as temporary:
                     picture(temporary)
             except Exception as error:
                 log.warning("%s could not be drawn: %r", name, error)
@@ -166,45 +175,13 @@ class Run:
 
     def _save_model(self, trained: saving.Trained) -> None:
         try:
-            with atomically(self.folder / "model") as temporary:
+            with self.folder.writing("model") as temporary:
                 saving.save(trained, temporary)
-                # An earlier run's results go only now that the new model is safe.
-                for name in _RESULTS if self.options.overwrite or self.options.resume else ():
-                    remove(self.folder / name)
         except OSError as error:
             raise InputError(
-                f"{self.folder} cannot take the model ({error.strerror}). {_rescue(trained)} "
+                f"{self.folder.path} cannot take the model ({error.strerror}). {_rescue(trained)} "
                 "Once it can, repeat the command with --resume."
             ) from error
-
-
-def claim_folder(options: RunOptions, name: str) -> Path:
-    """A folder that can be written, and whose content may be."""
-    if options.out is None and options.resume:
-        raise InputError("--resume needs --out, the folder of the interrupted run")
-    numbered = (Path("runs", name if k == 1 else f"{name}-{k}") for k in count(1))
-    folder = (
-        Path(options.out) if options.out is not None else next(path for path in numbered if not path.exists())
-    )
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file; --out names a folder")
-    interrupted = (folder / UNFINISHED).is_dir()  # perhaps empty, if the disk had no room for a checkpoint
-    used = folder.exists() and any(
-        path.name != UNFINISHED or any(path.iterdir()) for path in folder.iterdir()
-    )
-    if used and not options.overwrite and not (options.resume and interrupted):
-        remedy = "--resume goes on with its interrupted run, and " * interrupted
-        raise InputError(
-            f"{folder} is not empty: {remedy}--overwrite replaces its results; or choose another --out"
-        )
-    if not options.resume:
-        remove(folder / UNFINISHED)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise InputError(f"{folder} cannot be written ({error.strerror}); choose another --out") from error
-    return folder
 
 
 def _rescue(trained: saving.Trained) -> str:

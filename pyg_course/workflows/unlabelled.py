@@ -20,6 +20,7 @@ from pyg_course.tasks.top_links import EXACT_NODES
 from pyg_course.training import History, predict
 from pyg_course.workflows import applying
 from pyg_course.workflows.contest import Attempt, Candidate, hold_contest
+from pyg_course.workflows.recognising import remember_graph
 from pyg_course.workflows.run import Result, Run
 
 COMMON_NEIGHBORS = Candidate("common neighbours", is_baseline=True)
@@ -58,6 +59,8 @@ def study_links(run: Run, graph: NamedGraph, candidates: Sequence[Candidate], to
         return Attempt(trained, score("validation")["roc_auc"], score, ["validation", "test"], history)
 
     winner, network, metrics = hold_contest(run, candidates, attempt)
+    if winner.trained.ids:
+        remember_graph(winner.trained, graph.data)
     held = split_for(run.seed)
     notes = [
         *graph.notes,
@@ -113,6 +116,8 @@ def study_clusters(run: Run, graph: NamedGraph, candidate: Candidate, clusters: 
         return Attempt(trained, 0.0, lambda _: scores, ["test"], history)
 
     winner, _, metrics = hold_contest(run, [candidate], attempt)
+    if winner.trained.ids:
+        remember_graph(winner.trained, graph.data)
     embedding = predict(winner.trained.model, applying.with_structure(winner.trained, graph))
     table = applying.cluster_table(winner.trained, graph, embedding)
     groups = ("cluster " + table["prediction"].astype(str)).to_numpy(dtype=object)

@@ -1,0 +1,14 @@
+edges: ../edges.csv
+nodes: ../nodes.csv
+top: 2
+target: []
+ignore: []
+directed: false
+seeds: 1
+plots: false
+seed: 0
+conv: kipf
+hidden: 4
+epochs: 20
+loader: full
+device: cpu
