@@ -17,7 +17,7 @@ class Columns:
         to_column: Column of the edges' second ends.
         weight_column: Column of edge weights.
         smiles_column: Column of SMILES strings.
-        ignore: Column to leave out of the features; repeat it for several.
+        ignore: Column to leave out of the features, or to predict without; repeat it for several.
         header: Whether the edge list starts with column names; inferred when not given.
         directed: Edges go one way only.
     """

@@ -127,7 +127,11 @@ def _open_workbook(path: Path, holds: str, expected: set[str], header: bool | He
     try:
         with CalamineWorkbook.from_path(path) as book:
             visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            sheets = {name: rows for name in visible if (rows := book.get_sheet_by_name(name, load_merged_cells=False).to_python())}
+            sheets = {
+                name: rows
+                for name in visible
+                if (rows := book.get_sheet_by_name(name, load_merged_cells=False).to_python())
+            }
     except CalamineError as error:
         raise InputError(f"{path} is not a valid workbook: {error}. Save it again.") from None
     sheet = _choose_sheet(sheets, holds, expected, path)

@@ -27,7 +27,7 @@ def run_nodes(edges: Any, nodes: Any = None, **options: Any) -> Result:
     """Predict `target` for every node. `edges` is a path, a DataFrame, a networkx graph or a `Data`."""
     run, graph = _open_graph("nodes", edges, nodes, options)
     graph = split_nodes(graph, run.seed)
-    return present(run, study_nodes(run, graph, recipes.for_nodes(graph.data, run)))
+    return present(run, study_nodes(run, graph, recipes.for_nodes(graph, run)))
 
 
 def run_links(edges: Any, nodes: Any = None, **options: Any) -> Result:

@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 CONSTANT = Candidate("majority class or mean", is_baseline=True)
 PROPAGATION = Candidate("label propagation", is_baseline=True)
 MAX_CLASSES = 1000  # each takes a column of every network's output, and of predictions.csv
+_MAX_CLUSTERED_CLASSES = 50  # k-means on the logits takes time cubic in them
 _ALPHAS = (0.9, 0.5, 0.99)
 
 
@@ -72,7 +73,8 @@ class _Judge:
         def score(split: str) -> dict[str, float]:
             rows = self.rows[split]
             scores = prediction_scores(self.targets, predictions[rows], self.y[rows])
-            if embed is not None and split == "test" and len(self.targets) == 1 and self.targets[0].classes:
+            classes = len(self.targets[0].classes or ()) if len(self.targets) == 1 else 0
+            if embed is not None and split == "test" and 0 < classes <= _MAX_CLUSTERED_CLASSES:
                 scores |= separation(embed()[rows], self.y[rows, 0])
             return scores
 

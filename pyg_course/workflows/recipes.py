@@ -13,6 +13,7 @@ import psutil
 import torch
 from torch_geometric.data import Data
 
+from pyg_course.data.graphs import NamedGraph
 from pyg_course.errors import InputError
 from pyg_course.flags import given
 from pyg_course.models.structure import POSITION_WIDTH
@@ -113,13 +114,14 @@ _ON_GRAPHS = [
 ]
 
 
-def for_nodes(data: Data, run: Run) -> list[Candidate]:
+def for_nodes(graph: NamedGraph, run: Run) -> list[Candidate]:
+    data, outputs = graph.data, sum(target.width for target in graph.schema.targets)
     features_only = [Candidate("features only", _FEATURES_ONLY, is_baseline=True)] if data.x.size(1) else []
     networks = [_PLAIN] if run.values.get("conv") else _ON_NODES
     return [
         CONSTANT,
         PROPAGATION,
-        *_on_one_graph(features_only + networks, data, run, int(data.train_mask.sum())),
+        *_on_one_graph(features_only + networks, data, run, int(data.train_mask.sum()), outputs=outputs),
     ]
 
 
@@ -174,9 +176,10 @@ def _within_budget(candidates: list[Candidate], work: Any, min_epochs: int) -> l
 
 
 def _on_one_graph(
-    candidates: list[Candidate], data: Data, run: Run, seeds: int, pairs: int = 0
+    candidates: list[Candidate], data: Data, run: Run, seeds: int, pairs: int = 0, outputs: int = 0
 ) -> list[Candidate]:
     nodes, edges, features = data.num_nodes, data.num_edges, data.x.size(1) + POSITION_WIDTH
+    features += 4 * outputs  # each is an input, a logit, a gradient and a prediction
     first = next(candidate for candidate in candidates if not candidate.is_baseline)
     hidden = run.values.get("hidden") or _settings(first).hidden
     memory = psutil.virtual_memory().total
