@@ -68,6 +68,34 @@ def test_two_plausible_pairs_of_ends_are_refused_until_named(columns):
     )
 
 
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("first", [1, 1001])
+@pytest.mark.parametrize("third", [np.arange(60) * 7 % 20, RANDOM.integers(30_000, 90_000, 60)])
+def test_a_tree_keeps_its_first_column(file, header, first, third):
+    child = np.arange(60)
+    table = pd.DataFrame({"employee": child + first, "manager": (child + 1) // 3 + first - 1, "years": third})
+    assert read_graph(file(table.to_csv(index=False, header=header))).data.num_nodes == 61
+
+
+@pytest.mark.parametrize("after", [("sport", "dport"), ("start", "end")])
+def test_numbers_after_named_ends_are_not_ends(after):
+    table = ("10.0.0." + EDGES.astype(str)).set_axis(["client", "server"], axis=1)
+    table[after[0]], table[after[1]] = RANDOM.integers(2000, 2010, (2, ROWS))
+    assert read_graph(table).data.num_nodes == 50
+
+
+@pytest.mark.parametrize(
+    "top", ["Friends, 2024\nsource,target", "Source,HR survey\n\nsource,target", "0,1", "a,b"]
+)
+def test_titles_and_headers_are_not_edges(file, top):
+    assert (
+        read_graph(
+            file(f"{top}\n" + ("p" + EDGES.astype(str)).to_csv(index=False, header=False))
+        ).data.num_nodes
+        == 50
+    )
+
+
 def test_names_give_the_direction_but_a_period_is_not_an_edge():
     table = pd.DataFrame(
         {"to_account": ["b"], "from_account": ["a"], "from": ["2020-01-01"], "to": ["2021-01-01"]}

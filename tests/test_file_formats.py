@@ -94,7 +94,7 @@ def workbook(path, **sheets):
     return path
 
 
-@pytest.mark.parametrize("names", [("Sheet1", "Sheet2"), ("Nodes", "Edges")])
+@pytest.mark.parametrize("names", [("Sheet1", "Sheet2"), ("Nodes", "Edges"), ("Ledger", "Data")])
 def test_a_workbook_with_both_tables(tmp_path, names):
     path = workbook(tmp_path / "book.xlsx", **dict(zip(names, (NODES, EDGES), strict=True)))
     graph = read_graph(path, path, CLUB)

@@ -92,15 +92,28 @@ def test_an_earlier_runs_pictures_go_with_it():
     assert main([*CLUSTER, "--overwrite"]) == 0 and not list(Path("run").glob("*.png"))
 
 
+def test_an_edited_table_of_the_first_release_is_kept():
+    assert main(CLUSTER) == 0
+    Path("run/.written.json").unlink()
+    for name in ("model.json", "weights.safetensors"):
+        shutil.copy(STORED / "cluster" / "model" / name, "run/model")
+    table = Path("run/predictions.csv")
+    table.write_text((written := table.read_text()).replace(",1\n", ",0\n", 1))
+    assert main([*CLUSTER, "--overwrite"]) == 2
+    table.write_text(written)
+    assert main([*CLUSTER, "--overwrite"]) == 0
+
+
 def test_an_input_is_never_replaced(capsys):
     assert main(CLUSTER) == 0
+    shutil.copy("edges.csv", "new.csv")
     os.symlink("run/embeddings.csv", "link.csv")
     before = contents()
     for nodes in ("run/embeddings.csv", "link.csv"):
         assert main([*CLUSTER, "--nodes", nodes, "--overwrite"]) == 2
-    for out in ("run/../edges.csv", "run/model/model.json"):
-        assert main(["predict", "run", "--edges", "edges.csv", "--out", out, "--overwrite"]) == 2
-    assert contents() == before and capsys.readouterr().err.count("is an input") == 4
+    for out in ("run/../edges.csv", "run/model/model.json", "new.csv", "run/config.yaml"):
+        assert main(["predict", "run", "--edges", "new.csv", "--out", out, "--overwrite"]) == 2
+    assert contents() == before and capsys.readouterr().err.count("is an input") == 6
 
 
 def test_a_file_that_appears_during_training_is_kept(monkeypatch):

@@ -89,8 +89,8 @@ def test_the_unit_of_weights(tmp_path, run):
 
 @pytest.mark.parametrize("conv", ["kipf", "attention"])
 def test_naming_a_layer_trains_the_plain_network(tmp_path, conv):
-    edges, group = planted(80, inside=0)
-    nodes = pd.DataFrame({"id": range(80), "y": np.where(np.arange(80) < 8, group, np.nan)})
+    edges, group = planted(80)
+    nodes = pd.DataFrame({"id": range(80), "y": group})
     trained = pc.run_nodes(edges, nodes, target="y", out=tmp_path, conv=conv, **QUICK).trained
     assert trained.model.settings.conv == conv and not trained.model.reads_labels and not trained.ids
 

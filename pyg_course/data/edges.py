@@ -102,6 +102,13 @@ def _has_header(rows: list[list[str]], expected: Collection[str], named: list[st
     first = [name_key(cell) for cell in rows[0]]
     if any(name_key(name) in first for name in named):
         return True
+    is_numbered = rows[0] == list(map(str, range(len(first)))) and len(rows) > 5  # as pandas names columns
+    if (
+        is_numbered
+        and not format_1
+        and not any(NUMBER.fullmatch(cell) for row in rows[1:] for cell in row[:2])
+    ):
+        return True
     if any(names_above_numbers(rows)) and not (rows[0][0] and any(map(NUMBER.fullmatch, rows[0][:2]))):
         return True
     shapes = {_shape(cell) for row in rows[1:] if format_1 or row != rows[0] for cell in row[:2]}

@@ -9,7 +9,7 @@ import numpy as np
 from pyg_course.columns import Columns
 from pyg_course.data.cells import Column
 from pyg_course.data.ids import id_keys
-from pyg_course.data.layout import NUMBER, name_key
+from pyg_course.data.layout import NUMBER, decimal_marks, name_key
 from pyg_course.data.numbers import Amounts
 from pyg_course.data.tables import Table
 from pyg_course.errors import InputError, listed
@@ -51,7 +51,7 @@ def choose_ends(table: Table, columns: Columns, trained: Columns) -> tuple[str, 
         pair = first or table.find(a), second or table.find(b)
         if pair[0] and pair[1] and pair[0] != pair[1]:
             is_settled = (first and second) or a == trained.from_column or len(table.names) < 4
-            if is_settled or not Column(table, pair[0], _HEAD).is_date:  # from and to may be a period
+            if is_settled or not _is_period(Column(table, pair[0], _HEAD)):
                 return pair[0], pair[1]
     given = [name for name in (first, second) if name]
     taken = [*given, table.find(columns.weight_column, *WEIGHT_NAMES), *map(table.find, columns.ignore)]
@@ -67,6 +67,11 @@ def choose_ends(table: Table, columns: Columns, trained: Columns) -> tuple[str, 
         to in name_key(a) and name_key(a).replace(to, start, 1) == name_key(b) for start, to in _ENDS
     )
     return (b, a) if second or (points_back and not first) else (a, b)
+
+
+def _is_period(start: Column) -> bool:
+    are_years = all(re.fullmatch(r"(19|20)\d\d|", key) for key in start.keys)
+    return start.is_date or (are_years and name_key(start.name) in ("from", "start"))
 
 
 def _refuse_matrix(table: Table, free: list[str]) -> None:
@@ -95,7 +100,7 @@ def _by_evidence(table: Table, names: list[str], first_is_given: bool) -> tuple[
     leading = candidates[0], candidates[1]
     pairs = [pair for pair in combinations(candidates, 2) if not first_is_given or pair[0] is leading[0]]
     best = max(pairs, key=lambda pair: _strength(*pair))
-    if _only_numbers_follow(table, candidates, best):
+    if _is_tree(table, *leading) or _only_numbers_follow(table, candidates, best):
         return names[0], names[1]
     if len(best[0].values & best[1].values) < 0.3 * min(len(end.values) for end in best):
         best = leading  # two kinds of node, such as customers and products
@@ -114,7 +119,7 @@ def _holds_no_ids(cells: Column) -> bool:
     """Dates, fractions, amounts by their unit or name, or mostly gaps."""
     if name_key(cells.name) in _QUANTITIES or cells.blank[cells.codes].mean() > 0.5 or cells.is_date:
         return True
-    parts = Amounts(cells).parts.values()
+    parts = [part for part in Amounts(cells).parts.values() if decimal_marks(part["digits"])]
     is_amount = any(p["currency"] or p["unit"] or re.search(r"[.,]\d*[1-9]", p["digits"]) for p in parts)
     return is_amount and len(parts) == (~cells.blank).sum()
 
@@ -136,6 +141,14 @@ def _overlap(a: _Candidate, b: _Candidate) -> float:
 def _strength(a: _Candidate, b: _Candidate) -> float:
     """Two ratings may take the same five values, but ends share many."""
     return _overlap(a, b) * len(a.values & b.values)
+
+
+def _is_tree(table: Table, child: _Candidate, parent: _Candidate) -> bool:
+    """A row for each node, naming its parent. Numbers show that only if each parent was numbered first."""
+    if not child.is_key or len(parent.values - child.values) > 1:
+        return False
+    rows = zip(table.text(child.name, _HEAD), table.text(parent.name, _HEAD), strict=True)
+    return not child.is_number or sum((len(b), b) >= (len(a), a) for a, b in rows) <= 1  # the root
 
 
 def _only_numbers_follow(table: Table, candidates: list[_Candidate], best: tuple[_Candidate, ...]) -> bool:

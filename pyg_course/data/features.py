@@ -227,12 +227,12 @@ def _fit(table: Table, name: str, plain: tuple[np.ndarray, Notation] | None) -> 
         cells = Column(table, name)
         if ID_NAME.search(name) or not (amounts := Amounts(cells)).is_numeric:
             return cells, _fit_words(cells)
-        plain = amounts.values(REMEDY), amounts.notation
+        plain = amounts.read(REMEDY)
     values, notation = plain
     if (values == values[0]).all() or np.isnan(values).all():
         return values, "constant"
     if notation.units == ("",) and _is_serial(name, values):
-        return values, "identifiers"
+        return values, "serial numbers (divide one by 1,000 to keep it)"
     return values, Numbers.fit(name, values, notation)
 
 

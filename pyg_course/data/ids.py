@@ -10,8 +10,20 @@ import pandas as pd
 from pyg_course.data.writing import FORMULA
 
 # What programs write for a missing value. The words are ids only where the node table lists them.
-NULL_SIGNS = ("", "\\N", "<NA>", "#N/A", "#REF!", "#VALUE!", "#NAME?", "(null)", "[NULL]", "<null>")
-NULL_WORDS = ("NULL", "null", "NaN", "nan", "None", "N/A", "n/a", "undefined")
+NULL_SIGNS = (
+    "",
+    "\\N",
+    "<NA>",
+    "#N/A",
+    "#REF!",
+    "#VALUE!",
+    "#NAME?",
+    "(null)",
+    "[NULL]",
+    "<null>",
+    "(blank)",
+)
+NULL_WORDS = ("NULL", "null", "NaN", "nan", "None", "N/A", "n/a", "NaT", "undefined")
 _NULL_AMONG_NUMBERS = ("NA", "na", "none", "?", "-", ".", "unknown", "Unknown", "missing")
 
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")

@@ -201,6 +201,14 @@ def _first_row(records: list[Record], expected: Collection[str]) -> int:
         return any(name_key(cell) in expected for cell in cells[i])
 
     first = next((i for i in range(len(cells)) if not is_title(i)), len(cells) - 1)
+    # A title may be as wide as the table. The header is then all expected names, which do not come again.
+    for i in range(first, min(first + TITLE_LINES, len(cells))):
+        if len(cells[i]) == width > 1 and all(
+            len(cell) > 1 and name_key(cell) in expected for cell in cells[i]
+        ):
+            if set(cells[i]).isdisjoint(cell for row in cells if row != cells[i] for cell in row[:2]):
+                return i
+            break
     if is_named(first) and len(cells[first]) >= width:
         return first
     # Lines such as "Exported,2024-05-01" are told from rows by the header that follows them.

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -29,10 +29,16 @@ class Notation:
     Args:
         mark: The decimal mark; None if no cell showed one.
         units: Those of its cells, "" for a bare number. None in a model of format 1, which recorded neither.
+        in_thousands: They were whole numbers that reached 1,000, among which 3.579 is hardly a fraction.
     """
 
     mark: Literal[".", ","] | None = None
     units: tuple[str, ...] | None = ("",)
+    in_thousands: bool = False
+
+    def after(self, values: np.ndarray) -> "Notation":
+        """With what the training values show."""
+        return replace(self, in_thousands=bool((np.abs(values) >= 1000).any() and not _has_fractions(values)))
 
     def takes(self, unit: str) -> bool:
         """A unit may be left off, but a bare 5 among percentages could be 5 or 0.05."""
@@ -84,10 +90,15 @@ class Amounts:
         has_mark = any("." in match["digits"] or "," in match["digits"] for match in self.parts.values())
         return Notation(self._likeliest_mark() if has_mark else None, tuple(units))
 
+    def read(self, remedy: str) -> tuple[np.ndarray, Notation]:
+        values = self.values(remedy)
+        return values, self.trained or self.notation.after(values)
+
     def values(self, remedy: str) -> np.ndarray:
         """A number per row, NaN where it is missing."""
         values, problems = self._parsed
-        for i in np.flatnonzero(~np.isfinite(values) & ~self.cells.blank)[:1]:
+        wrong = np.flatnonzero(~np.isfinite(values) & ~self.cells.blank).tolist()
+        for i in sorted(wrong, key=lambda i: self.cells.keys[i] in BOOLEANS)[:1]:
             problem = "is infinite" if np.isinf(values[i]) else "is not a number"
             raise self.cells.error(i, problems.get(i, f"{problem}. {remedy}"))
         return values[self.cells.codes]
@@ -113,7 +124,9 @@ class Amounts:
                     for u in (self.units[i], (notation.units or ("",))[0])
                 )
                 problems[i] = f"has {unit}, but {others} has {usual}. Convert it."
-            elif is_doubtful and _EITHER_WAY.fullmatch(digits):
+            elif (is_doubtful or (notation.in_thousands and mark in digits)) and _EITHER_WAY.fullmatch(
+                digits
+            ):
                 problems[i] = f"can be a decimal or thousands. {_PLAINLY}"
             elif WITH_MARK[mark].fullmatch(digits):
                 value = float(re.sub(rf"[^-+\de{mark}]", "", digits).replace(",", "."))
@@ -164,8 +177,9 @@ def plain_numbers(
     found = {}
     for position, values in table.store.numbers(wanted).items():
         name = table.names[position]
-        shows_mark = not is_typed(name) and (values > np.floor(values)).any()
-        found[name] = values, trained[name] or Notation("." if shows_mark else None)
+        notation, shows_mark = trained[name], not is_typed(name) and _has_fractions(values)
+        if not (notation and notation.in_thousands and shows_mark):
+            found[name] = values, notation or Notation("." if shows_mark else None).after(values)
     return found
 
 
@@ -176,7 +190,11 @@ def read_numbers(
     if plain := plain_numbers(table, {name: trained}):
         return plain[name]
     amounts = Amounts(Column(table, name), trained)
-    return amounts.values(remedy), amounts.notation
+    return amounts.read(remedy)
+
+
+def _has_fractions(values: np.ndarray) -> bool:
+    return bool((values > np.floor(values)).any())
 
 
 def _unit(amount: re.Match[str]) -> str:

@@ -5,6 +5,7 @@ import glob
 import gzip
 import io
 import os
+import re
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -158,7 +159,7 @@ def _choose_sheet(sheets: dict[str, list[list[Any]]], holds: str, expected: set[
 
     def evidence(sheet: str) -> tuple[bool, int]:
         top = {name_key(str(cell)) for row in sheets[sheet][:TITLE_LINES] for cell in row}
-        return holds in name_key(sheet), len(top & expected)
+        return bool(re.search(f"(?i:(?<![a-z]){holds})|{holds.title()}", sheet)), len(top & expected)
 
     if not sheets:
         raise InputError(f"{path} is empty. Give a table with at least one row.")

@@ -58,6 +58,8 @@ def hold_contest(
         if len(candidates) > 1:
             log.info("  %-32s validation: %s", candidate.name, score_line(validation) or "none")
     judged = [candidate for candidate in candidates if not math.isnan(tried[candidate.name].merit)]
+    if run.values.get("conv"):  # the user asked for that network, so baselines are only shown beside it
+        judged = [candidate for candidate in judged if not candidate.is_baseline]
     unjudged = next(candidate for candidate in candidates if not candidate.is_baseline)
     name = from_first_rank(
         max(judged, key=lambda candidate: tried[candidate.name].merit, default=unjudged).name

@@ -2,6 +2,7 @@
 
 import base64
 import errno
+import glob
 import hashlib
 import json
 import os
@@ -13,6 +14,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import duckdb
+
+from pyg_course.data.stores import connect
+from pyg_course.data.writing import write_table
 from pyg_course.errors import InputError, listed
 from pyg_course.files import PARTIAL, atomically, draft_of, put_in_place, remove
 from pyg_course.options import RunOptions
@@ -154,6 +159,19 @@ def _checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _differs_from_parquet(table: Path) -> bool:
+    """Each CSV was written beside a Parquet copy, which shows whether it has been edited."""
+    copy = table.with_suffix(".parquet")
+    if table.suffix != ".csv" or not copy.is_file():
+        return False
+    with tempfile.TemporaryDirectory() as scratch, connect() as db, suppress(duckdb.Error):
+        write_table(
+            db.read_parquet(glob.escape(str(copy.absolute()))).df(), again := Path(scratch, table.name)
+        )
+        return again.read_bytes().splitlines() != table.read_bytes().splitlines()
+    return True
+
+
 def _of_first_release(folder: Path) -> list[str]:
     def content(name: str, size: int = -1) -> bytes:
         with suppress(OSError), (folder / name).open("rb") as file:
@@ -165,6 +183,7 @@ def _of_first_release(folder: Path) -> list[str]:
     ]
     if "model/model.json" not in found and "metrics.json" not in found:
         return []
+    found = [name for name in found if not _differs_from_parquet(folder / name)]
     report = content("report.html")
     found += [name for name in REPORTED if content(name) and base64.b64encode(content(name)) in report]
     return found + [name for name, other in _DRAWN_WITH.items() if other in found and content(name, 1)]

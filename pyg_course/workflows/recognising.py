@@ -11,7 +11,7 @@ from pyg_course.saving import Trained
 
 _BITS_AN_EDGE = 8
 _SAMPLED_EDGES = 100_000
-_EDGES_TO_TELL = 10
+_EDGES_TO_TELL = 4
 _NODES_TO_TELL = 100
 _SHARE_KEPT = 0.25
 

@@ -1,11 +1,13 @@
 """Apply a saved model to new data."""
 
 import logging
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import yaml
 
 from pyg_course import saving
 from pyg_course.columns import Columns
@@ -20,7 +22,7 @@ from pyg_course.training import predict
 from pyg_course.training.devices import choose_device
 from pyg_course.workflows import applying
 from pyg_course.workflows.analysis import read_graph_set, refuse_unknown
-from pyg_course.workflows.folder import is_among
+from pyg_course.workflows.folder import MODEL, RECORD, is_among
 from pyg_course.workflows.recognising import difference
 
 log = logging.getLogger(__name__)
@@ -42,15 +44,10 @@ def predict_from(
     refuse_unknown(options, [Columns])
     if out is not None and (Path(out).is_dir() or (Path(out).exists() and not overwrite)):
         raise InputError(f"{out} exists; choose another --out, or for a file pass --overwrite")
-    folders = [Path(run), Path(run, "model"), *([Path(tu), Path(tu, "raw")] if tu else [])]
-    stored = [
-        file
-        for folder in folders
-        for kind in ("model.json", "*.safetensors", "*_*.txt")
-        for file in folder.glob(kind)
-    ]
-    if out is not None and is_among(Path(out), [edges, nodes, pairs, molecules, *stored]):
-        raise InputError(f"{out} is an input, and would be replaced; choose another --out")
+    if out is not None and is_among(
+        Path(out), [edges, nodes, pairs, molecules, *_files_behind(Path(run), tu)]
+    ):
+        raise InputError(f"{out} is an input of this command or of the run; choose another --out")
     trained, columns = saving.load(run), pick(Columns, options)
     if isinstance(trained.model, Model):
         trained.model.to(choose_device("auto"))
@@ -75,6 +72,18 @@ def predict_from(
             write_table(table, temporary)
         log.info("Saved %s rows in %s", f"{len(table):,}", out)
     return table
+
+
+def _files_behind(run: Path, tu: Any) -> list[Any]:
+    """Those of the model, the run's records, the tables that it was trained on, and those of a TU folder."""
+    files: list[Any] = [
+        run / name
+        for name in (*MODEL, *(Path(name).name for name in MODEL), RECORD, "config.yaml", "metrics.json")
+    ]
+    with suppress(OSError, ValueError, yaml.YAMLError, AttributeError):
+        config = yaml.safe_load((run / "config.yaml").read_bytes())
+        files += map(config.get, ("edges", "nodes", "molecules"))
+    return files + (list(Path(tu).rglob("*_*.txt")) if tu else [])
 
 
 def _on_one_graph(trained: saving.Trained, graph: NamedGraph, pairs: Any) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 edges: ../edges.csv
 nodes: ../nodes.csv
-clusters: 2
 target: []
 ignore: []
 directed: false
@@ -9,5 +8,5 @@ plots: false
 seed: 0
 hidden: 4
 epochs: 20
-loader: full
 device: cpu
+loader: full

@@ -10,5 +10,5 @@ seed: 0
 conv: kipf
 hidden: 4
 epochs: 20
-loader: full
 device: cpu
+loader: full
