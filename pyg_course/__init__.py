@@ -16,6 +16,7 @@ _EXPORTS = {
         "MeanConv",
         "MinConv",
         "NodeEdgeConv",
+        "OperatorConv",
         "ResidualConv",
         "SelfWeightConv",
         "SumConv",

@@ -8,6 +8,7 @@ from pyg_course.conv import MaxConv as MaxConv
 from pyg_course.conv import MeanConv as MeanConv
 from pyg_course.conv import MinConv as MinConv
 from pyg_course.conv import NodeEdgeConv as NodeEdgeConv
+from pyg_course.conv import OperatorConv as OperatorConv
 from pyg_course.conv import ResidualConv as ResidualConv
 from pyg_course.conv import SelfWeightConv as SelfWeightConv
 from pyg_course.conv import SumConv as SumConv

@@ -25,16 +25,28 @@ class PairLoss(FusedPassing):
     after a ReLU or a log-softmax no dot product is negative. Above `max_pairs` pairs of a kind,
     that many are drawn at random at each call.
 
-    `form="coordinate"` takes log σ of each coordinate's product and adds those up. It is not a function
-    of the dot product; on log-probabilities it acts as a penalty on confidence. `offset` is subtracted
-    from each product.
+    On a sampled batch, pass the seeds' rows.
+
+    Args:
+        form: "coordinate" takes log σ of each coordinate's product and adds those up. That is not a function
+            of the dot product; on log-probabilities it acts as a penalty on confidence.
+        max_pairs: Most pairs of each kind that are made from labels.
+        offset: Subtracted from each product.
+        kwargs: `flow` and `aggr`, as for any `MessagePassing`.
+
+    Shapes:
+        `z` [..., N, width], and `y` [N] or two of [2, P] → [...].
     """
 
-    def __init__(self, form: PairForm = "dot", max_pairs: int = 50_000, offset: float = 0.0) -> None:
+    takes_weights = False
+
+    def __init__(
+        self, form: PairForm = "dot", max_pairs: int = 50_000, offset: float = 0.0, **kwargs: Any
+    ) -> None:
         if form not in get_args(PairForm) or max_pairs < 1:
             raise ValueError(f"form must be one of {get_args(PairForm)} and max_pairs at least 1")
-        super().__init__()
-        self.form, self.max_pairs, self.offset, self.takes_weights = form, max_pairs, offset, False
+        super().__init__(**kwargs)
+        self.form, self.max_pairs, self.offset = form, max_pairs, offset
         self.explain = False  # a model's edge masks are not about these pairs
 
     def forward(
@@ -43,23 +55,23 @@ class PairLoss(FusedPassing):
         if (y is None) == (positive is None) or (positive is None) != (negative is None):
             raise ValueError("give either labels y, or both positive and negative pairs")
         if y is not None:
-            if y.shape != z.shape[:1]:
+            if y.shape != z.shape[-2:-1]:
                 raise ValueError(
-                    f"y must have one label for each of the {len(z)} rows of z, not {list(y.shape)}"
+                    f"y must have one label for each of the {z.size(-2)} rows of z, not {list(y.shape)}"
                 )
             positive, negative = self.pairs(y)
         return self._mean(z, positive, 1) + self._mean(z, negative, -1)
 
     def _mean(self, z: Tensor, pairs: GraphLike, sign: int) -> Tensor:
-        z, graph = self.read(z, pairs, None)
-        if self.form == "dot" and self.fuses(z):
+        z, _, graph, _ = self.read(z, pairs)
+        if self.form == "dot" and self.reduction == "sum" and self.fuses(z):
             total = self.message_and_aggregate(graph, z, sign)
         else:
-            total = self.send(graph, z, sign=sign).sum()
+            total = self.send(graph, z, z, sign=sign).sum((-2, -1))
         return total / max(graph.num_edges, 1)
 
     def message(self, x_i: Tensor, x_j: Tensor, sign: int) -> Tensor:
-        product = (x_i * x_j).sum(1, keepdim=True) if self.form == "dot" else x_i * x_j
+        product = (x_i * x_j).sum(-1, keepdim=True) if self.form == "dot" else x_i * x_j
         return -functional.logsigmoid(sign * (product - self.offset))
 
     def message_and_aggregate(self, graph: Adjacency, z: Tensor, sign: Any) -> Tensor:

@@ -130,7 +130,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            if get_origin(field.type) is Literal:
+            if get_origin(field.type) is Literal and not (field.name == "conv" and callable(self.conv)):
                 choices = get_args(field.type)
                 self._require(
                     field.name, getattr(self, field.name) in choices, f"one of {', '.join(choices)}"

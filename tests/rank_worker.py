@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 from torch_geometric.data import Data
+from torch_geometric.nn import GCN
 
 import pyg_course as pc
 from pyg_course.tasks.nodes import NodeTask
@@ -36,4 +37,8 @@ NodeTask.loss = counted
 resumed, unbroken = train(folder / "checkpoint"), train(None)
 found = {"resumed": resumed.state_dict(), "unbroken": unbroken.state_dict(), "steps": len(steps)}
 torch.save(found | {"accuracy": pc.evaluate(unbroken, data)["test"]["accuracy"]}, folder / f"rank{rank}.pt")
+torch.manual_seed(int(rank))
+own = GCN(8, 8, 2, 3)  # each rank starts from other weights
+pc.fit(own, data, "neighbor", batch_size=16, epochs=10, device="cpu")
+torch.save(own.state_dict(), folder / f"own{rank}.pt")
 pc.run_nodes(data, out=str(folder / "run"), loader="cluster", epochs=2, plots=False, device="cpu")

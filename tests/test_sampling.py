@@ -93,6 +93,38 @@ def test_seeds_get_the_whole_graphs_output(name, weighted):
             )
 
 
+@pytest.mark.parametrize("name", LAYERS)
+def test_repeated_seeds_each_get_the_whole_graphs_output(name):
+    data, conv, seeds = random_graph(6, 30, weighted=False), build(name), [3, 1, 3, 3]
+    data.edge_index = torch.cat([data.edge_index, torch.arange(6).repeat(2, 1)], dim=1)
+    del data.edge_attr
+    batch = next(iter(neighbor_loader(data, [-1], input_nodes=seeds)))
+    torch.testing.assert_close(conv(batch.x, batch.edge_index)[:4], conv(data.x, data.edge_index)[seeds])
+
+
+@pytest.mark.parametrize("form", [torch.Tensor.numpy, torch.Tensor.tolist])
+def test_a_mask_in_any_form_and_pygs_defaults(form):
+    defaults = {"subgraph_type": "directional", "replace": False, "disjoint": False, "time_attr": None}
+    loader = neighbor_loader(random_graph(), [0], input_nodes=form(torch.arange(30) > 27), **defaults)
+    assert next(iter(loader)).n_id.tolist() == [28, 29]
+
+
+@pytest.mark.parametrize(
+    "make", [lambda data: neighbor_loader(data, [-1, -1], 50), lambda data: cluster_loader(data, 3)]
+)
+def test_a_users_own_ids_are_kept_and_change_nothing(communities, make):
+    named = communities.clone().update(
+        {"n_id": 1000 - torch.arange(120), "e_id": -torch.arange(communities.num_edges)}
+    )
+    for batch, plain in zip(make(named), make(communities), strict=True):
+        assert torch.equal(batch.n_id, 1000 - plain.n_id) and torch.equal(batch.e_id, -plain.e_id)
+    losses = [
+        (torch.manual_seed(0), pc.fit(pc.NodeModel(8, 3, epochs=2), data, make(data)).loss)[1]
+        for data in (named, communities)
+    ]
+    assert losses[0] == pytest.approx(losses[1])
+
+
 def test_degrees_survive_workers_and_trimming(device):
     data, conv = random_graph(), build("kipf-before").to(device)
     whole = data.clone().to(device)

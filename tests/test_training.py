@@ -255,5 +255,6 @@ def test_two_ranks_share_batches_fail_together_and_resume(communities, tmp_path)
     first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in range(2))
     torch.testing.assert_close(first["unbroken"], second["unbroken"], atol=0, rtol=0)
     torch.testing.assert_close(first["unbroken"], first["resumed"], atol=0, rtol=0)
+    torch.testing.assert_close(*(torch.load(tmp_path / f"own{rank}.pt") for rank in range(2)), atol=0, rtol=0)
     assert first["steps"] == second["steps"] == 2 * 10  # three batches an epoch
     assert first["accuracy"] > 0.9 and (tmp_path / "run" / "metrics.json").exists()

@@ -6,6 +6,7 @@ from pyg_course.conv.extremum import MaxConv, MinConv
 from pyg_course.conv.kipf import KipfConv, KipfHop
 from pyg_course.conv.mean import MeanConv
 from pyg_course.conv.node_edge import NodeEdgeConv
+from pyg_course.conv.operator import OperatorConv
 from pyg_course.conv.residual import ResidualConv
 from pyg_course.conv.self_weight import SelfWeightConv
 from pyg_course.conv.sum import SumConv
@@ -19,6 +20,7 @@ __all__ = [
     "MeanConv",
     "MinConv",
     "NodeEdgeConv",
+    "OperatorConv",
     "ResidualConv",
     "SelfWeightConv",
     "SumConv",

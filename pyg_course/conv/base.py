@@ -1,120 +1,110 @@
-"""What all layers share: reading their arguments, and choosing the kernel or `message`."""
+"""What all layers share: PyG's steps, and the one decision between them and a kernel."""
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any
 
-import torch
 from torch import Tensor
-from torch_geometric.nn import MessagePassing
+from torch_geometric.nn import MessagePassing, aggr
 
+from pyg_course.conv.arguments import Nodes, Sides, Size, read_sides
 from pyg_course.graph import Adjacency, Features, GraphLike, SparseFeatures
-from pyg_course.kernels import has_kernels
+from pyg_course.kernels import has_kernels, reference
 
-Nodes: TypeAlias = Features | tuple[Tensor, Tensor]
-_STEPS = ("message", "aggregate", "update", "edge_update")
-_HOOKS = tuple(
-    f"_{step}_forward{when}_hooks" for step in ("propagate", "message", "aggregate") for when in ("_pre", "")
-)
+_STEPS = ("propagate", "message", "aggregate", "update", "message_and_aggregate")
+_HOOKS = tuple(f"_{step}_forward{when}_hooks" for step in _STEPS[:3] for when in ("_pre", ""))
+_REDUCTIONS = {
+    aggr.SumAggregation: "sum",
+    aggr.MeanAggregation: "mean",
+    aggr.MaxAggregation: "max",
+    aggr.MinAggregation: "min",
+}
 
 
 class FusedPassing(MessagePassing):
-    """A `MessagePassing` whose steps, for any graph format, also exist as one kernel.
+    """A `MessagePassing` whose steps also exist as one kernel, in `message_and_aggregate`.
 
-    `message` is the definition. It runs in place of the kernel for explanations and hooks, in a
-    subclass that overrides a step, on a device or dtype without kernels, and if `fuse` is False.
+    `message` is what one neighbour sends, and `aggr` joins the messages. The node's own term is no
+    message: it is added next, so `update` sees the whole. A subclass may override any one step.
     """
 
-    takes_weights = True
-    _overrides_a_step = False
+    def __init__(self, aggr: Any = "sum", **kwargs: Any) -> None:
+        super().__init__(aggr, **kwargs)
+        steps = (getattr(type(self), step) for step in _STEPS)
+        self._has_own_steps = any(
+            not step.__module__.startswith(("pyg_course.", "torch_geometric.")) for step in steps
+        )
+        self.fuse = True
 
-    def __init__(self, aggr: str = "sum") -> None:
-        super().__init__(aggr=aggr, node_dim=0)
-        self.fuse = not self._overrides_a_step
+    @property
+    def reduction(self) -> str | None:
+        """`aggr` as "sum", "mean", "max" or "min"; None for PyG's other aggregations."""
+        return _REDUCTIONS.get(type(self._modules.get("aggr_module")))
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        # PyG generates a `propagate` for each class that lacks its own, and those of subclasses drop masks.
-        cls.propagate = cls.propagate  # type: ignore[method-assign]
-        cls.edge_updater = cls.edge_updater
-        if "message_and_aggregate" in vars(cls):
-            cls._overrides_a_step = False
-        elif any(step in vars(base) for base in _not_fused(cls) for step in _STEPS):
-            cls._overrides_a_step = True
-
-    def propagate(self, edge_index: Any, size: Any = None, **kwargs: Any) -> Tensor:
-        return MessagePassing.propagate(self, edge_index, size, **kwargs)
+    @property
+    def takes_weights(self) -> bool:
+        return self.reduction not in ("max", "min")
 
     def fuses(self, x: Features) -> bool:
-        """Whether the kernel, and not `message`, will aggregate `x`."""
-        if not self.fuse or self.explain or any(getattr(self, hooks) for hooks in _HOOKS):
+        """Whether a kernel gives exactly what the steps would, for all that may look at them."""
+        if not self.fuse or self._has_own_steps or self._explain or self.reduction is None:
             return False
-        return isinstance(x, SparseFeatures) or has_kernels(x)
+        state = self.__dict__
+        if any(state[hooks] for hooks in _HOOKS) or any(step in state for step in _STEPS):
+            return False
+        return isinstance(x, SparseFeatures) or (x.dim() == 2 and has_kernels(x))
 
-    def send(self, graph: Adjacency, x: Tensor, own: Tensor | None = None, **per_edge: Any) -> Tensor:
-        """Aggregate `message` over the edges, in the caller's order."""
-        pair = (x, x[: graph.num_receivers] if own is None else own)
-        return self.propagate(graph.edge_index, (graph.num_senders, graph.num_receivers), x=pair, **per_edge)
-
-    def read_pair(self, x: Nodes, edges: GraphLike, weight: Tensor | None) -> tuple[Any, Any, Adjacency]:
-        """The senders' features, the receivers' features and the checked graph."""
-        senders, receivers = (_checked(x[0]), _checked(x[1])) if is_pair(x) else (_checked(x),) * 2
-        size = (senders.size(0), receivers.size(0))
-        if not isinstance(edges, Adjacency):
-            graph = Adjacency.from_edges(edges, size, weight)
-        elif weight is not None and edges.edge_weight is not None:
-            raise ValueError("this Adjacency already has weights; pass edge_weight to only one of the two")
-        else:
-            graph = edges if weight is None else edges.with_weight(weight)
-        if not is_pair(x) and graph.num_receivers < size[1]:  # a trimmed batch: its first rows receive
-            receivers = dense(senders)[: graph.num_receivers]
-        if (graph.num_senders, graph.num_receivers) != (size[0], receivers.size(0)):
-            raise ValueError(f"{graph} does not fit features of {size[0]} senders and {size[1]} receivers")
-        if graph.edge_weight is not None and not self.takes_weights:
+    def read(self, x: Nodes, edges: GraphLike, weight: Tensor | None = None, size: Size = None) -> Sides:
+        sides = read_sides(x, edges, weight, size, self.flow)
+        if not self.takes_weights and sides.graph.edge_weight is not None:
             raise ValueError(
                 f"{self} cannot use edge weights; leave them out (in a sparse matrix, store ones)"
             )
-        return senders, receivers, graph
+        return sides
 
-    def read(self, x: Nodes, edges: GraphLike, weight: Tensor | None) -> tuple[Any, Adjacency]:
-        """Like `read_pair` where one W serves both sides: one matrix, whose first rows are the receivers."""
-        senders, receivers, graph = self.read_pair(x, edges, weight)
-        if not is_pair(x):
-            return senders, graph
-        if senders.size(1) != receivers.size(1):
-            raise ValueError(
-                f"{type(self).__name__} applies one W to both sides, so they need equal widths, not "
-                f"{senders.size(1)} and {receivers.size(1)}; SelfWeightConv takes any two"
-            )
-        stacked, shift = torch.cat([receivers, senders]), graph.num_receivers
-        shifted = torch.stack([graph.edge_index[0] + shift, graph.edge_index[1]])
-        incoming = graph.incoming._replace(neighbor=graph.incoming.neighbor + shift)
-        return stacked, Adjacency(shifted, graph.edge_weight, (stacked.size(0), shift), graph.whole, incoming)
+    def send(self, graph: Adjacency, senders: Tensor, receivers: Tensor | None, **kwargs: Any) -> Tensor:
+        """`propagate` over the edges in the caller's order and direction, as masks and hooks expect."""
+        x, size = (senders, receivers), (graph.num_senders, graph.num_receivers)
+        if self.flow == "target_to_source":
+            return self.propagate(graph.edge_index.flip(0), size[::-1], x=x[::-1], **kwargs)
+        return self.propagate(graph.edge_index, size, x=x, **kwargs)
 
+    def propagate(self, edge_index: Any, size: Any = None, **kwargs: Any) -> Tensor:
+        """PyG's steps and hooks, with one more: `complete(aggregate)` adds the own term before `update`."""
+        for hook in self._propagate_forward_pre_hooks.values():
+            edge_index, size, kwargs = hook(self, (edge_index, size, kwargs)) or (edge_index, size, kwargs)
+        size = self._check_input(edge_index, size)
+        found = self._collect(self._user_args, edge_index, size, kwargs)
+        out = self._hooked("message", self.message, found)
+        if self.explain:
+            out = self.explain_message(out, **self.inspector.collect_param_data("explain_message", found))
+        out = self._hooked("aggregate", self.aggregate, found, out)
+        if (complete := kwargs.get("complete")) is not None:
+            out = complete(out)
+        out = self.update(out, **self.inspector.collect_param_data("update", found))
+        for hook in self._propagate_forward_hooks.values():
+            out = out if (changed := hook(self, (edge_index, size, kwargs), out)) is None else changed
+        return out
 
-def _not_fused(cls: type) -> list[type]:
-    """The classes that come before the one that supplies the kernel."""
-    order = cls.__mro__
-    return list(order[: next(k for k, base in enumerate(order) if "message_and_aggregate" in vars(base))])
+    def aggregate(
+        self, inputs: Tensor, index: Tensor, ptr: Tensor | None = None, dim_size: int | None = None
+    ) -> Tensor:
+        if self.reduction is None or dim_size is None:
+            return super().aggregate(inputs, index, ptr, dim_size)
+        return reference.scatter(inputs, index, dim_size, self.reduction, self.node_dim)
 
+    def _hooked(
+        self, step: str, run: Callable[..., Tensor], found: dict[str, Any], *inputs: Tensor
+    ) -> Tensor:
+        arguments = self.inspector.collect_param_data(step, found)
+        for hook in getattr(self, f"_{step}_forward_pre_hooks").values():
+            if (changed := hook(self, (arguments,))) is not None:
+                arguments = changed[0] if isinstance(changed, tuple) else changed
+        out = run(*inputs, **arguments)
+        for hook in getattr(self, f"_{step}_forward_hooks").values():
+            out = out if (changed := hook(self, (arguments,), out)) is None else changed
+        return out
 
-def is_pair(x: Any) -> bool:
-    return isinstance(x, (tuple, list)) and not isinstance(x, SparseFeatures)
-
-
-def dense(x: Features) -> Tensor:
-    return x.to_dense() if isinstance(x, SparseFeatures) else x
-
-
-def _checked(x: Any) -> Any:
-    if isinstance(x, SparseFeatures):
-        return x
-    if not isinstance(x, Tensor):
-        raise TypeError(
-            f"x must be a tensor or a (senders, receivers) pair of tensors, not {type(x).__name__}"
-        )
-    if x.dim() != 2 or not x.is_floating_point():
-        raise ValueError(
-            f"x must be a floating-point [nodes, features] matrix, not {x.dtype} {list(x.shape)}"
-        )
-    return x if x.layout == torch.strided else x.to_dense()
+    def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
+        """PyG would generate a `propagate` for each class in place of ours, and leave a file behind."""

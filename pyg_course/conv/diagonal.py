@@ -1,30 +1,37 @@
+from typing import Any
+
 import torch
-from torch import Tensor
 from torch.nn import Parameter
 
-from pyg_course.conv.aggregating import AggregatingConv
-from pyg_course.conv.base import Nodes
-from pyg_course.graph import GraphLike
-from pyg_course.kernels import Coefficients
+from pyg_course.conv.algebra import I, Operator
+from pyg_course.conv.operator import OperatorConv
 
 
-class DiagonalConv(AggregatingConv):
+class DiagonalConv(OperatorConv):
     """A sum in which the node's own weight is learned:
 
         H = (A + (1 + ε) I) X W + b
 
-    ε is `eps`, one number that starts at 0. Shapes: `x` [N, in_channels] → [N, out_channels].
+    ε is `eps`, one number that starts at 0.
+    On a sampled batch, a node's sum is scaled by its edges in the whole graph over its edges in the batch.
+
+    Args:
+        in_channels: Width of `x`, or -1 to read it from the first input.
+        out_channels: Width of the output.
+        bias: Whether to add b.
+        kwargs: `flow` and `aggr`, as for any `MessagePassing`.
+
+    Shapes:
+        `x` [..., N, in_channels], `edge_index` [2, E], `edge_weight` [E] → [..., N, out_channels].
     """
 
-    def __init__(self, in_channels: int, out_channels: int, bias: bool = True) -> None:
-        super().__init__(in_channels, out_channels, bias)
+    def __init__(self, in_channels: int, out_channels: int, bias: bool = True, **kwargs: Any) -> None:
+        super().__init__(in_channels, out_channels, bias, **kwargs)
         self.eps = Parameter(torch.zeros(1))
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
         torch.nn.init.zeros_(self.eps)
 
-    def forward(self, x: Nodes, edge_index: GraphLike, edge_weight: Tensor | None = None) -> Tensor:
-        features, graph = self.read(x, edge_index, edge_weight)
-        diagonal = (1 + self.eps).expand(graph.num_receivers)
-        return self.convolve(features, graph, Coefficients(weight=graph.edge_weight, own=diagonal))
+    def operator(self, A: Operator) -> Operator:
+        return A + I.times(1 + self.eps)

@@ -1,5 +1,6 @@
 """The W of every layer."""
 
+import torch
 from torch import Tensor
 from torch_geometric.nn import Linear as LazyLinear
 
@@ -13,7 +14,7 @@ class Linear(LazyLinear):
     def forward(self, x: Features, bias: Tensor | None = None) -> Tensor:
         """`bias` is for a layer that keeps its own, to add it wherever that costs least."""
         bias = self.bias if bias is None else bias
-        if x.size(-1) != self.weight.size(1):
+        if not torch.jit.is_tracing() and x.size(-1) != self.weight.size(1):
             raise ValueError(
                 f"the layer takes {self.weight.size(1)} features per node, but x has {x.size(-1)}"
             )

@@ -1,24 +1,30 @@
-from torch import Tensor
+from typing import Any
 
-from pyg_course.conv.aggregating import AggregatingConv, mean_of_neighbors, ones
-from pyg_course.conv.base import Nodes
-from pyg_course.graph import GraphLike
+from pyg_course.conv.algebra import I, Operator, mean
+from pyg_course.conv.operator import OperatorConv
 
 
-class MeanConv(AggregatingConv):
+class MeanConv(OperatorConv):
     """Each node adds the mean of its neighbours to itself:
 
         H = (D⁻¹A + I) X W + b
 
-    The node is not part of the mean, and no neighbours give a mean of 0.
-    Shapes: `x` [N, in_channels] → [N, out_channels].
+    The node is not part of the mean, and no neighbours give a mean of 0. Edge weights make it a weighted
+    mean, and must not be negative. On a sampled batch it is the mean of the sampled neighbours; under
+    the graph's own weights, an unbiased estimate of the weighted mean.
+
+    Args:
+        in_channels: Width of `x`, or -1 to read it from the first input.
+        out_channels: Width of the output.
+        bias: Whether to add b.
+        kwargs: `flow`, as for any `MessagePassing`.
+
+    Shapes:
+        `x` [..., N, in_channels], `edge_index` [2, E], `edge_weight` [E] → [..., N, out_channels].
     """
 
-    def __init__(self, in_channels: int, out_channels: int, bias: bool = True) -> None:
-        super().__init__(in_channels, out_channels, bias)
+    def __init__(self, in_channels: int, out_channels: int, bias: bool = True, **kwargs: Any) -> None:
+        super().__init__(in_channels, out_channels, bias, aggr="mean", **kwargs)
 
-    def forward(self, x: Nodes, edge_index: GraphLike, edge_weight: Tensor | None = None) -> Tensor:
-        features, graph = self.read(x, edge_index, edge_weight)
-        return self.convolve(
-            features, graph, mean_of_neighbors(graph, features.dtype)._replace(own=ones(graph))
-        )
+    def operator(self, A: Operator) -> Operator:
+        return mean(A) + I

@@ -1,22 +1,23 @@
-from torch import Tensor
-
-from pyg_course.conv.aggregating import AggregatingConv, ones
-from pyg_course.conv.base import Nodes
-from pyg_course.graph import GraphLike
-from pyg_course.kernels import Coefficients
+from pyg_course.conv.algebra import I, Operator
+from pyg_course.conv.operator import OperatorConv
 
 
-class SumConv(AggregatingConv):
-    """Each node adds up its neighbours and itself:
+class SumConv(OperatorConv):
+    """Each node adds up its neighbours and itself, so the output grows with the degree:
 
         H = (A + I) X W + b
 
-    Shapes: `x` [N, in_channels] → [N, out_channels]. The output grows with the degree.
+    On a sampled batch, a node's sum is scaled by its edges in the whole graph over its edges in the batch.
+
+    Args:
+        in_channels: Width of `x`, or -1 to read it from the first input.
+        out_channels: Width of the output.
+        bias: Whether to add b.
+        kwargs: `flow` and `aggr`, as for any `MessagePassing`.
+
+    Shapes:
+        `x` [..., N, in_channels], `edge_index` [2, E], `edge_weight` [E] → [..., N, out_channels].
     """
 
-    def __init__(self, in_channels: int, out_channels: int, bias: bool = True) -> None:
-        super().__init__(in_channels, out_channels, bias)
-
-    def forward(self, x: Nodes, edge_index: GraphLike, edge_weight: Tensor | None = None) -> Tensor:
-        features, graph = self.read(x, edge_index, edge_weight)
-        return self.convolve(features, graph, Coefficients(weight=graph.edge_weight, own=ones(graph)))
+    def operator(self, A: Operator) -> Operator:
+        return A + I

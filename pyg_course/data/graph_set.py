@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader
 from torch_geometric.data import Batch, Data
 
 from pyg_course.errors import InputError
@@ -21,7 +22,7 @@ class GraphSet:
     """
 
     def __init__(self, graphs: Sequence[Data], split: Any = None) -> None:
-        graphs = list(graphs)
+        graphs = list(graphs.dataset if isinstance(graphs, DataLoader) else graphs)  # type: ignore[arg-type]
         if not graphs or min(graph.num_nodes for graph in graphs) < 1:
             raise InputError("there must be at least one graph, and each needs at least one node")
         self.union = Batch.from_data_list(graphs)

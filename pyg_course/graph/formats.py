@@ -7,6 +7,8 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 from torch_geometric.typing import SparseTensor
 
+from pyg_course.graph.sampled_index import SampledIndex
+
 _INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 
 
@@ -36,19 +38,20 @@ def checked_index(edge_index: Any) -> Tensor:
     if not isinstance(edge_index, Tensor):
         kind = type(edge_index).__name__
         raise TypeError(f"edge_index must be a [2, E] tensor, a sparse matrix or an Adjacency, not {kind}")
-    if edge_index.dim() != 2 or edge_index.size(0) != 2:
+    if edge_index.dim() != 2 or (not torch.jit.is_tracing() and edge_index.size(0) != 2):
         raise ValueError(f"edge_index must have shape [2, E], not {list(edge_index.shape)}")
     if edge_index.dtype not in _INTEGERS:
         raise ValueError(f"edge_index must hold integers, not {edge_index.dtype}")
     if isinstance(edge_index, EdgeIndex):  # its claimed order is never checked, so it is not used
         edge_index = edge_index.as_tensor()
-    return edge_index.long() if type(edge_index) is Tensor else edge_index.as_subclass(Tensor).long()
+    return (edge_index.as_subclass(Tensor) if isinstance(edge_index, SampledIndex) else edge_index).long()
 
 
 def checked_weight(weight: Tensor | None, edge_index: Tensor) -> Tensor | None:
     if weight is None:
         return None
-    if weight.shape != (edge_index.size(1),):
+    weight = weight.squeeze(1) if weight.dim() == 2 else weight
+    if not torch.jit.is_tracing() and weight.shape != (edge_index.size(1),):
         expected = edge_index.size(1)
         raise ValueError(f"edge_weight must have shape [{expected}], one per edge, not {list(weight.shape)}")
     if weight.device != edge_index.device:

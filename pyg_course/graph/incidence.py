@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch_geometric.utils import scatter
 
 from pyg_course.graph.adjacency import Adjacency
 from pyg_course.graph.unordered import distinct_pairs
+from pyg_course.kernels.reference import scatter
 
 
 class Incidence(NamedTuple):
@@ -37,4 +37,4 @@ class Incidence(NamedTuple):
 
     def merge(self, edge_attr: Tensor) -> Tensor:
         """Each state as the mean of its edges' rows."""
-        return scatter(edge_attr, self.state_of_edge, dim_size=self.ends.size(1), reduce="mean")
+        return scatter(edge_attr, self.state_of_edge, self.ends.size(1), "mean")

@@ -26,7 +26,7 @@ def line_graph(
     if their edges share an end. Directed: edge k is node k, and u → v leads to each other v → w.
     A node of degree d makes d (d − 1) edges; `NodeEdgeConv` gives their sums without listing them.
     """
-    incidence = Incidence.of(Adjacency.from_edges(edge_index, num_nodes), directed)
+    incidence = Incidence.of(Adjacency.from_edges(edge_index, num_nodes, copy=False), directed)
     arriving, meeting_at = incidence.to_nodes.edge_index
     leaving = incidence.to_edges.outgoing
     partners = leaving.ptr.diff()[meeting_at]

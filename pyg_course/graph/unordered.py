@@ -10,7 +10,8 @@ def pair_keys(pairs: Tensor, num_nodes: int) -> Tensor:
 
 
 def key_pairs(keys: Tensor, num_nodes: int) -> Tensor:
-    return torch.stack([keys // num_nodes, keys % num_nodes])
+    low = keys // num_nodes
+    return torch.stack([low, keys - low * num_nodes])  # ONNX cannot export % by a dynamic size
 
 
 def distinct_pairs(edge_index: Tensor, num_nodes: int) -> tuple[Tensor, Tensor]:

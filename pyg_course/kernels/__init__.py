@@ -3,7 +3,7 @@
 from pyg_course.kernels.attention import attention
 from pyg_course.kernels.dropout import dropout, dropout_mask
 from pyg_course.kernels.extremum import extremum
-from pyg_course.kernels.launch import has_kernels
+from pyg_course.kernels.launch import has_kernels, is_transformed
 from pyg_course.kernels.linear import linear
 from pyg_course.kernels.rows import Rows, compress
 from pyg_course.kernels.weighted_sum import Coefficients, edge_dot, weighted_sum
@@ -18,6 +18,7 @@ __all__ = [
     "edge_dot",
     "extremum",
     "has_kernels",
+    "is_transformed",
     "linear",
     "weighted_sum",
 ]

@@ -1,11 +1,12 @@
 """Attention over each node and its neighbours."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
+from pyg_course.kernels import reference
 from pyg_course.kernels.launch import empty, for_kernel, launch, precise
 from pyg_course.kernels.rows import Rows
 
@@ -26,9 +27,11 @@ class _Attention(torch.autograd.Function):
         return out
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (h, phi, keep, scores, log_sum), (incoming, outgoing, slope, shape) = ctx.saved_tensors, ctx.call
+        if reference.is_needed(grad):
+            slow = partial(reference.attention, incoming, keep=keep, slope=slope)
+            return *reference.gradients(slow, [h, phi], grad), None, None, None, None
         grad, heads, senders, receivers = grad.contiguous(), shape[0], h.size(0), grad.size(0)
         summary, grad_receiver = empty(scores, receivers, 3 * heads), empty(scores, receivers, heads)
         inputs = [*incoming, h, scores, keep, log_sum, grad]

@@ -1,11 +1,12 @@
 """The componentwise maximum or minimum over neighbours."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
+from pyg_course.kernels import reference
 from pyg_course.kernels.launch import empty, for_kernel, launch
 from pyg_course.kernels.rows import Rows
 
@@ -20,10 +21,12 @@ class _Extremum(torch.autograd.Function):
         return out
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         # Finding the extrema again costs about what storing them would, and holds no memory meanwhile.
         (x,), (incoming, outgoing, sign, add_own) = ctx.saved_tensors, ctx.call
+        if reference.is_needed(grad):
+            slow = partial(reference.extremum, incoming, largest=sign > 0, add_own=add_own)
+            return *reference.gradients(slow, [x], grad), None, None, None, None
         grad, width = grad.contiguous(), x.size(1)
         shares, grad_x = empty(x, grad.size(0), 2 * width), empty(x, x.size(0), width)
         launch("extremum_shares", [width], [*incoming, x, grad], [shares], sign)

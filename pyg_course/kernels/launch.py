@@ -8,14 +8,32 @@ from types import ModuleType
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 _HAS_TRITON = importlib.util.find_spec("triton") is not None
 _HALVES = (torch.float16, torch.bfloat16)
 _HUGE_PAGE_BYTES = 1 << 22
 
 
+def is_transformed() -> bool:
+    """Whether torch.func, forward-mode derivatives or an export must see every operation.
+
+    A kernel is closed to them. `torch.compile` is not among them, as it can call one.
+    """
+    if torch.compiler.is_compiling():
+        return torch.compiler.is_exporting() or torch._C._are_functorch_transforms_active()
+    return (
+        torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+        or forward_ad._current_level >= 0
+        or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
+    )
+
+
 def has_kernels(x: Tensor) -> bool:
-    """Whether the fused operations exist for this tensor's device and dtype."""
+    """Whether the fused operations can run now, on this tensor's device and dtype."""
+    if is_transformed():
+        return False
     if x.is_cpu:
         return x.dtype in (torch.float32, torch.float64, *_HALVES)
     return x.is_cuda and _HAS_TRITON and x.dtype in (torch.float32, *_HALVES)

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pyg_course.kernels.launch import empty
+from pyg_course.kernels import reference
+from pyg_course.kernels.launch import empty, is_transformed
 
 _MIN_ROWS = 2048
 
@@ -46,7 +47,7 @@ class _TallLinear(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), (wants_x, wants_weight, wants_bias) = ctx.saved_tensors, ctx.needs_input_grad
         grad = grad.contiguous()
-        if torch.is_grad_enabled():  # a second derivative will follow
+        if reference.is_needed(grad):
             return grad @ weight, grad.t() @ x, grad.sum(0) if wants_bias else None
         return (
             _multiply(grad, weight) if wants_x else None,
@@ -57,10 +58,11 @@ class _TallLinear(torch.autograd.Function):
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`torch.nn.functional.linear`, faster for tall float32 matrices on the CPU."""
+    if torch.compiler.is_compiling() or is_transformed():
+        return functional.linear(x, weight, bias)
     tall = x.is_cpu and x.dim() == 2 and x.size(0) >= _MIN_ROWS and x.layout == torch.strided
     if (
-        not torch.compiler.is_compiling()
-        and tall
+        tall
         and x.dtype == weight.dtype == torch.float32
         and weight.is_cpu
         and x.size(1) == weight.size(1)

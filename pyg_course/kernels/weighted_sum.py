@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
+from pyg_course.kernels import reference
 from pyg_course.kernels.launch import empty, for_kernel, launch, precise
 from pyg_course.kernels.rows import Rows
 
@@ -21,7 +21,6 @@ class Coefficients(NamedTuple):
     receiver: Tensor | None = None  # one per receiving node
     own: Tensor | None = None  # one per receiving node
     skip_loops: bool = False
-    normalised: bool = False  # divided by the edges at hand, so a sample of them needs no scaling up
 
     def per_edge(self, edge_index: Tensor, dtype: torch.dtype) -> Tensor:
         """All that multiplies xⱼ on each edge, as one differentiable vector."""
@@ -73,16 +72,15 @@ class _WeightedSum(torch.autograd.Function):
         )
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight, own), (fixed, incoming, outgoing) = ctx.saved_tensors, ctx.graph
         wants_x, wants_weight, wants_own, wants_bias = ctx.needs_input_grad[:4]
-        grad = grad.contiguous()
+        grad, (total, dot) = grad.contiguous(), _operations(grad)
         transposed = Coefficients(weight, fixed.receiver, fixed.sender, own, fixed.skip_loops)
         return (
-            _sum(outgoing, grad, transposed) if wants_x else None,
-            _dot(incoming, x, grad) if wants_weight else None,
-            _row_dots(x, grad) if wants_own else None,
+            total(outgoing, grad, transposed) if wants_x else None,
+            dot(incoming, x, grad) if wants_weight else None,
+            dot(_loops(grad), x, grad) if wants_own else None,
             grad.sum(0, dtype=precise(grad.dtype)) if wants_bias else None,
             None,
             None,
@@ -90,11 +88,15 @@ class _WeightedSum(torch.autograd.Function):
         )
 
 
-def _row_dots(x: Tensor, grad: Tensor) -> Tensor:
-    """xᵢ · gradᵢ for each receiver, as the dot product along loops, with no nodes × width temporary."""
-    ptr = torch.arange(grad.size(0) + 1, device=grad.device)
+def _operations(grad: Tensor) -> tuple[Any, Any]:
+    return (reference.weighted_sum, reference.edge_dot) if reference.is_needed(grad) else (_sum, _dot)
+
+
+def _loops(like: Tensor) -> Rows:
+    """A loop at each row. Dot products along them need no nodes × width temporary."""
+    ptr = torch.arange(like.size(0) + 1, device=like.device)
     nodes = ptr[:-1].int()
-    return _dot(Rows(ptr, nodes, nodes, nodes), x, grad)
+    return Rows(ptr, nodes, nodes, nodes)
 
 
 def weighted_sum(
@@ -120,10 +122,10 @@ class _EdgeDot(torch.autograd.Function):
         return _dot(incoming, x, x)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (x,), (incoming, outgoing), by = ctx.saved_tensors, ctx.graph, Coefficients(weight=grad)
-        return _sum(incoming, x, by).add_(_sum(outgoing, x, by)), None, None
+        total, _ = _operations(grad)
+        return total(incoming, x, by).add_(total(outgoing, x, by)), None, None
 
 
 def edge_dot(x: Tensor, incoming: Rows, outgoing: Rows) -> Tensor:

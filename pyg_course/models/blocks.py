@@ -1,14 +1,40 @@
 """One layer of any kind, with what usually surrounds it."""
 
+from dataclasses import replace
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from pyg_course import conv
+from pyg_course.conv.arguments import dense
 from pyg_course.conv.linear import Linear, glorot_linear
+from pyg_course.errors import InputError
 from pyg_course.graph import Adjacency, Features
 from pyg_course.graph.incidence import Incidence
 from pyg_course.kernels import dropout
+from pyg_course.models.calling import Signature, evaluating, forget_graphs
 from pyg_course.settings import Settings
+
+_BY_NAME = {
+    "sum": conv.SumConv,
+    "diagonal": conv.DiagonalConv,
+    "self-weight": conv.SelfWeightConv,
+    "residual": conv.ResidualConv,
+    "mean": conv.MeanConv,
+    "kipf": conv.KipfConv,
+    "max": conv.MaxConv,
+    "min": conv.MinConv,
+    "attention": conv.AttentionConv,
+    "node-edge": conv.NodeEdgeConv,
+}
+
+
+def with_overrides(settings: Settings | None, overrides: dict[str, Any]) -> Settings:
+    """One of our layer classes stands for its name, so that settings such as `heads` apply to it."""
+    settings = replace(settings or Settings(), **overrides)
+    names: dict[Any, Any] = {kind: name for name, kind in _BY_NAME.items()}
+    return replace(settings, conv=names.get(settings.conv, settings.conv))
 
 
 def make_conv(
@@ -29,14 +55,7 @@ def make_conv(
             )
         case "node-edge":
             return conv.NodeEdgeConv(in_channels, out_channels, edge_dim, update=settings.update)
-    plain = {
-        "sum": conv.SumConv,
-        "diagonal": conv.DiagonalConv,
-        "mean": conv.MeanConv,
-        "max": conv.MaxConv,
-        "min": conv.MinConv,
-    }
-    return plain[settings.conv](in_channels, out_channels)
+    return _BY_NAME.get(settings.conv, settings.conv)(in_channels, out_channels)  # type: ignore[operator]
 
 
 class _BatchNorm(nn.BatchNorm1d):
@@ -68,7 +87,15 @@ class Block(nn.Module):
         self.activation = None if first else Activation(in_channels, settings.norm, settings.dropout)
         self.conv = make_conv(settings, in_channels, out_channels, heads, edge_dim)
         concatenates = settings.conv == "residual" and settings.combine == "concat"
-        self.width = width = out_channels + in_channels * concatenates
+        width = out_channels + in_channels * concatenates
+        is_ours = (
+            isinstance(self.conv, Linear | conv.OperatorConv | conv.AttentionConv)
+            or settings.conv == "node-edge"
+        )
+        self.signature = None if is_ours else Signature(self.conv)
+        self.width = width = (
+            width if isinstance(settings.conv, str) else self._width_of_output(in_channels, edge_dim)
+        )
         self.mlp = (
             nn.Sequential(Activation(width, "none", settings.dropout), Linear(width, width))
             if settings.mlp
@@ -81,16 +108,37 @@ class Block(nn.Module):
 
     def forward(self, x: Features, graph: Adjacency, edges: Tensor | None) -> tuple[Tensor, Tensor | None]:
         h = x if self.activation is None else self.activation(x)
-        if isinstance(self.conv, conv.NodeEdgeConv):
+        if self.signature is None and isinstance(self.conv, conv.NodeEdgeConv):
             assert edges is not None and isinstance(h, Tensor)
             active = edges if self.edge_activation is None else self.edge_activation(edges)
             out, new_edges = self.conv.step(h, graph, active, incidence_of(graph))
             edges = new_edges + edges if self.skip else new_edges
         else:
-            out = self.conv(h) if isinstance(self.conv, Linear) else self.conv(h, graph)
+            out = self._convolve(h, graph, edges)
         if self.mlp is not None:
             out = self.mlp(out)
-        return out + first_rows(x, len(out)) if self.skip else out, edges
+        return out + first_rows(x, out.size(-2)) if self.skip else out, edges
+
+    def _convolve(self, h: Features, graph: Adjacency, edge_attr: Tensor | None) -> Tensor:
+        if self.signature is None:
+            return self.conv(h) if isinstance(self.conv, Linear) else self.conv(h, graph)
+        return self.signature.call(
+            self.conv, dense(h), graph.as_index(), edge_weight=graph.edge_weight, edge_attr=edge_attr
+        )
+
+    def _width_of_output(self, in_channels: int, edge_dim: int) -> int:
+        """A layer that is given as a class may widen its output, as several heads do."""
+        graph = Adjacency.from_edges(torch.tensor([[0, 1], [1, 0]]), 2)
+        with evaluating(self.conv):
+            out = self._convolve(
+                torch.ones(2, in_channels), graph, torch.ones(2, edge_dim) if edge_dim else None
+            )
+        forget_graphs(self.conv, in_batches=False)
+        if not isinstance(out, Tensor):
+            raise InputError(
+                f"conv must return the nodes' features, but {self.conv} returns a {type(out).__name__}"
+            )
+        return out.size(-1)
 
 
 def incidence_of(graph: Adjacency) -> Incidence:
@@ -99,4 +147,6 @@ def incidence_of(graph: Adjacency) -> Incidence:
 
 def first_rows(x: Features, count: int) -> Tensor:
     assert isinstance(x, torch.Tensor)
-    return x if len(x) == count else x[:count]  # the gradient of a slice is a whole copy
+    return (
+        x if not torch.jit.is_tracing() and x.size(-2) == count else x[..., :count, :]
+    )  # the gradient of a slice is a whole copy

@@ -1,6 +1,5 @@
 """K layers of any kind, then any number of weight-free hops."""
 
-from dataclasses import replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -9,12 +8,12 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from pyg_course.conv import KipfHop
-from pyg_course.conv.base import dense
+from pyg_course.conv.arguments import dense
 from pyg_course.conv.linear import glorot_linear
 from pyg_course.errors import InputError
 from pyg_course.graph import Adjacency, Features, GraphLike, SparseFeatures
 from pyg_course.kernels import dropout, dropout_mask
-from pyg_course.models.blocks import Block, first_rows, incidence_of
+from pyg_course.models.blocks import Block, first_rows, incidence_of, with_overrides
 from pyg_course.settings import Settings
 
 
@@ -32,13 +31,13 @@ class Inputs(NamedTuple):
     @staticmethod
     def of(x: Features, edges: GraphLike, weight: Tensor | None, edge_attr: Tensor | None = None) -> "Inputs":
         if not isinstance(edges, Adjacency):
-            return Inputs(x, Adjacency.from_edges(edges, x.size(0), weight), edge_attr)
+            return Inputs(x, Adjacency.from_edges(edges, x.size(-2), weight, copy=False), edge_attr)
         return Inputs(x, edges if weight is None else edges.with_weight(weight), edge_attr)
 
     @staticmethod
-    def from_data(data: Data) -> "Inputs":
-        graph, trimmed = Adjacency.from_data(data), None
-        if data.get("num_sampled_edges"):
+    def from_data(data: Data, trim: bool = True) -> "Inputs":
+        graph, trimmed = Adjacency.from_data(data, copy=False), None
+        if trim and data.get("num_sampled_edges"):
             nodes, edges = list(accumulate(data.num_sampled_nodes)), list(accumulate(data.num_sampled_edges))
             trimmed = [graph.trim(nodes[k + 1], nodes[k], edges[k]) for k in reversed(range(len(edges)))]
         return Inputs(torch.as_tensor(data.x), graph, data.edge_attr, trimmed, data.batch)
@@ -54,7 +53,8 @@ class Encoder(nn.Module):
     """Maps node features to signed vectors of width `out_channels`, as `Settings` describes.
 
     `Encoder(16, conv="attention", layers=3)` is short for passing `Settings(conv="attention", layers=3)`.
-    Its last layer is `hidden` wide unless `out_channels` is given.
+    Its last layer is `hidden` wide unless `out_channels` is given. `conv` may also be any layer class, ours or
+    PyG's, that is built as `conv(in_channels, out_channels)`.
     """
 
     def __init__(
@@ -66,7 +66,7 @@ class Encoder(nn.Module):
         **overrides: Any,
     ) -> None:
         super().__init__()
-        self.settings = s = replace(settings or Settings(), **overrides)
+        self.settings = s = with_overrides(settings, overrides)
         if in_channels < 1:
             raise InputError(f"a network needs at least one input feature, not {in_channels}")
         self.in_channels, self.edge_dim, self.depth = in_channels, edge_dim, s.depth
@@ -78,10 +78,15 @@ class Encoder(nn.Module):
         blocks = []
         for k in range(s.layers):
             out, heads = (out_channels, 1) if out_channels and k == s.layers - 1 else (s.hidden, s.heads)
+            edge_width = edge_width if s.conv == "node-edge" else edge_dim
             blocks.append(Block(s, width, out, heads, edge_width, first=k == 0 and not has_stem))
             width, edge_width = blocks[-1].width, out
         self.blocks, self.hop, self.out_channels = nn.ModuleList(blocks), KipfHop(), width
-        self.takes_weights = getattr(blocks[0].conv, "takes_weights", True)
+        layer, signature = blocks[0].conv, blocks[0].signature
+        self.is_opaque = signature is not None
+        self.takes_weights = (
+            signature.takes("edge_weight") if signature else getattr(layer, "takes_weights", True)
+        )
 
     def forward(
         self,
@@ -101,7 +106,7 @@ class Encoder(nn.Module):
 
     def enter(self, x: Features, graph: Any = None, edge_attr: Tensor | None = None) -> State:
         """All that comes before the first use of an edge."""
-        x, edges = self._noisy(x) if self.training else x, None
+        x, edges = self._noisy(x) if self.training else x, edge_attr if self.is_opaque else None
         if self.stem is not None:
             x = self.stem(x)
         if self.settings.conv == "node-edge":
@@ -127,18 +132,18 @@ class Encoder(nn.Module):
         share = 1 / (hop + 2) if self.settings.teleport is None else self.settings.teleport
         if state.start is None:
             return State(h)
-        start = first_rows(state.start, len(h))
+        start = first_rows(state.start, h.size(-2))
         return State(h.lerp(start, share), start)
 
     def _before_hops(self, h: Any) -> State:
         if self.settings.unit_length:
-            h = h * (self.settings.unit_length / h.norm(dim=1, keepdim=True).clamp(min=1e-6))
+            h = h * (self.settings.unit_length / h.norm(dim=-1, keepdim=True).clamp(min=1e-6))
         return State(h, h if self.settings.hops and self.settings.teleport != 0 else None)
 
     def _noisy(self, x: Features) -> Features:
         values = dropout(x.values if isinstance(x, SparseFeatures) else x, self.settings.input_dropout, True)
         if self.settings.node_dropout:
-            kept = dropout_mask((x.size(0),), self.settings.node_dropout, values.device).to(values.dtype)
+            kept = dropout_mask((x.size(-2),), self.settings.node_dropout, values.device).to(values.dtype)
             values = values * (
                 kept.index_select(0, x.pattern.edge_index[1])
                 if isinstance(x, SparseFeatures)

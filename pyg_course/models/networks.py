@@ -1,7 +1,6 @@
 """A model for each kind of task: the encoder and a head."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -9,10 +8,11 @@ from torch import Tensor, nn
 from torch_geometric.nn import global_add_pool, global_max_pool, global_mean_pool
 
 from pyg_course import kernels
-from pyg_course.conv.base import dense
+from pyg_course.conv.arguments import dense
 from pyg_course.conv.linear import Linear
+from pyg_course.errors import InputError
 from pyg_course.graph import Adjacency, Features, GraphLike
-from pyg_course.models.blocks import Activation
+from pyg_course.models.blocks import Activation, with_overrides
 from pyg_course.models.encoder import Encoder, Inputs
 from pyg_course.models.objective import Objective
 from pyg_course.settings import Settings
@@ -36,7 +36,19 @@ class Model(nn.Module):
 
     def __init__(self, in_channels: int, settings: Settings | None, overrides: dict[str, Any]) -> None:
         super().__init__()
-        self.in_channels, self.settings = in_channels, replace(settings or Settings(), **overrides)
+        self.in_channels, self.settings = in_channels, with_overrides(settings, overrides)
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether it has layers that are not ours, which can only be run on a graph or batch as it stands."""
+        return self.encoder.is_opaque
+
+    def takes(self, name: str) -> bool:
+        """Whether it reads `edge_weight` or `edge_attr`."""
+        return self.encoder.takes_weights if name == "edge_weight" else bool(self.encoder.edge_dim)
+
+    def encode(self, inputs: Inputs) -> Tensor:
+        return self.encoder.encode(inputs)
 
     def layer_parameters(self) -> list[list[nn.Parameter]]:
         """The parameters of each layer, the stem with the first, and then those of the head."""
@@ -49,6 +61,9 @@ class Predictor(Model):
     """A model trained on labels."""
 
     objective: Objective
+
+    def settle(self, y: Tensor | None, sample: Callable[[], Inputs]) -> None:
+        """Our models are built with their targets; see `Wrapped`."""
 
     def _head(self, width: int) -> nn.Module:
         s, out = self.settings, self.objective.width
@@ -82,6 +97,10 @@ class NodeModel(Predictor):
         headless = s.head == "none" and s.conv != "residual"
         self.encoder = Encoder(width, self.objective.width if headless else None, s, edge_dim)
         width = self.encoder.out_channels
+        if headless and width != self.objective.width:
+            raise InputError(
+                f"the last layer has {width} outputs for {self.objective.width}; leave head at 'linear'"
+            )
         self.head = (
             nn.Identity()
             if headless
@@ -139,7 +158,7 @@ class GraphModel(Predictor):
         pooled = [_POOLS[name](h, inputs.batch) for name in self.pools]
         if len(pooled) > 1:
             pooled[1] = pooled[1] / 20  # brings the sum over a typical molecule to the scale of the others
-        embedding = torch.cat(pooled, dim=1)
+        embedding = torch.cat(pooled, dim=-1)
         return Output(self.head(embedding), embedding)
 
 
@@ -171,7 +190,7 @@ class LinkModel(PairModel):
     @staticmethod
     def logits(h: Tensor, pairs: Tensor) -> Tensor:
         """hᵢ · hⱼ for each column of `pairs`."""
-        graph = Adjacency.from_edges(pairs.to(h.device), len(h))
+        graph = Adjacency.from_edges(pairs.to(h.device), len(h), copy=False)
         if kernels.has_kernels(h):
             return kernels.edge_dot(h, *graph.rows_for(h))
         return (h[graph.edge_index[0]] * h[graph.edge_index[1]]).sum(1)

@@ -20,9 +20,10 @@ class Objective(nn.Module):
     center: Tensor
     scale: Tensor
 
-    def __init__(self, targets: int | Target | Sequence[Target]) -> None:
-        """An integer is that many classes; 1 is one number."""
+    def __init__(self, targets: int | Target | Sequence[Target], standardises: bool = True) -> None:
+        """An integer is that many classes; 1 is one number. Unless it `standardises`, outputs are in their own unit."""
         super().__init__()
+        self.standardises = standardises
         if isinstance(targets, int):
             targets = Target(classes=None if targets == 1 else tuple(map(str, range(targets))))
         self.targets = [targets] if isinstance(targets, Target) else list(targets)
@@ -65,7 +66,7 @@ class Objective(nn.Module):
 
     def loss(self, out: Tensor, y: Tensor) -> Tensor:
         """The mean over known labels; 0, not NaN, if there are none."""
-        out = out.to(y.dtype)
+        out = self._standard(out.to(y.dtype))
         if self.one_multiclass:
             classes = y[:, 0].nan_to_num(-1).long()
             total = functional.cross_entropy(out, classes, ignore_index=-1, reduction="sum")
@@ -80,13 +81,16 @@ class Objective(nn.Module):
 
     def decode(self, out: Tensor) -> Tensor:
         """A probability per class (for two classes, only the second's), and numbers in their own unit."""
-        parts, out = [], out.to(self.center.dtype)
+        parts, out = [], self._standard(out.to(self.center.dtype))
         for k, (target, part) in enumerate(zip(self.targets, out.split(self.widths, 1), strict=True)):
             if target.classes is None:
                 parts.append(part * self.scale[k] + self.center[k])
             else:
                 parts.append(part.softmax(1) if target.multiclass else part.sigmoid())
         return torch.cat(parts, dim=1)
+
+    def _standard(self, out: Tensor) -> Tensor:
+        return out if self.standardises or self.one_multiclass else (out - self.center) / self.scale
 
     def as_inputs(self, y: Tensor) -> Tensor:
         """Labels as features: one-hot classes, or a number and a 1. Unknown labels are all zeros."""

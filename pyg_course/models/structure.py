@@ -31,7 +31,7 @@ def positions(edge_index: Tensor, num_nodes: int, seed: int) -> Tensor:
     Whitening between hops keeps them from all turning into the leading eigenvector.
     """
     graph, hop = (
-        Adjacency.from_edges(torch.cat([edge_index, edge_index.flip(0)], dim=1), num_nodes),
+        Adjacency.from_edges(torch.cat([edge_index, edge_index.flip(0)], dim=1), num_nodes, copy=False),
         KipfHop(),
     )
     width = min(POSITION_WIDTH, max(2, num_nodes // 4))

@@ -39,7 +39,7 @@ class _Parts(ClusterData):
     """Keeps the graph as it is and cuts batches from it; PyG's holds a reordered copy of everything."""
 
     def __init__(self, data: Data, num_parts: int, seed: int) -> None:
-        self.data, self.graph = data, Adjacency.from_edges(data.edge_index.cpu(), data.num_nodes)
+        self.data, self.graph = data, Adjacency.from_edges(data.edge_index.cpu(), data.num_nodes, copy=False)
         self.part_of_node = partition(self.graph, num_parts, seed)
         self.members = self.part_of_node.argsort(stable=True).split(self.part_of_node.bincount().tolist())
         self.num_parts, self.attach = len(self.members), AttachDegrees(data)
@@ -66,7 +66,7 @@ class _Parts(ClusterData):
         inside = (sender_offset >= 0).nonzero()[:, 0]
         senders, edges = sender_offset[inside] + self._rank[senders[inside]], rows.edge[slots[inside]].long()
         batch = filter_data(self.data, nodes, senders, receivers[inside], edges)
-        batch.n_id, batch.e_id = nodes, edges
+        batch.n_id, batch.e_id = batch.get("n_id", nodes), batch.get("e_id", edges)
         return self.attach(batch)
 
 

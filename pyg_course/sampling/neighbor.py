@@ -15,9 +15,18 @@ from pyg_course.errors import InputError
 from pyg_course.graph import Adjacency
 from pyg_course.sampling.whole import AttachDegrees, plain_copy
 
-# NeighborLoader hands these to its own sampler only, and would ignore them without a word.
-_UNSUPPORTED = {"replace", "subgraph_type", "disjoint", "temporal_strategy", "time_attr", "input_time",
-                "weight_attr", "directed", "neighbor_sampler"}  # fmt: skip
+# NeighborLoader hands these to its own sampler only, and would ignore other values without a word.
+_ONLY = {
+    "replace": False,
+    "subgraph_type": "directional",
+    "disjoint": False,
+    "temporal_strategy": "uniform",
+    "time_attr": None,
+    "input_time": None,
+    "weight_attr": None,
+    "directed": True,
+    "neighbor_sampler": None,
+}
 
 
 class UniformSampler(BaseSampler):
@@ -55,6 +64,7 @@ class UniformSampler(BaseSampler):
         except IndexError:
             place = np.full(num_nodes, -1, np.int32)
         place[nodes] = np.arange(len(nodes))
+        has_repeats = (place[nodes] != np.arange(len(nodes))).any()
         first, hops, node_counts = 0, [], [len(nodes)]
         for fan_out in self.num_neighbors:
             seen, counts = len(nodes), ptr[nodes[first:] + 1] - ptr[nodes[first:]]
@@ -70,6 +80,8 @@ class UniformSampler(BaseSampler):
         place[nodes] = -1
         self._spare_maps.append(place)
         slots, senders, receivers = np.concatenate(hops, axis=1)
+        if has_repeats:  # each copy of a seed gets its loops from itself, or they would count as neighbours
+            senders = np.where(nodes[senders] == nodes[receivers], receivers, senders)
         return SamplerOutput(
             *map(torch.from_numpy, (nodes, senders, receivers, edge.take(slots).astype(np.int64))),
             num_sampled_nodes=node_counts,
@@ -78,11 +90,15 @@ class UniformSampler(BaseSampler):
         )
 
 
+def _is_default(name: str, value: Any) -> bool:
+    return not isinstance(value, Tensor) and getattr(value, "value", value) == _ONLY[name]  # or PyG's enum
+
+
 def neighbor_loader(
     data: Data,
     num_neighbors: Sequence[int],
     batch_size: int = 1024,
-    input_nodes: Tensor | None = None,
+    input_nodes: Tensor | np.ndarray | Sequence[int] | None = None,
     shuffle: bool = False,
     **kwargs: Any,
 ) -> NeighborLoader:
@@ -91,24 +107,22 @@ def neighbor_loader(
     A batch starts with its `batch_size` seed nodes, and its `edge_index` carries the whole graph's
     degrees. Draws follow torch's seed. Other arguments (`num_workers`, `transform`, ...) go to the loader.
     """
-    if unsupported := _UNSUPPORTED & kwargs.keys():
-        raise InputError(
-            f"neighbor_loader samples uniformly without replacement; it has no {sorted(unsupported)}"
-        )
+    asked = {name: kwargs.pop(name) for name in _ONLY if name in kwargs}
+    if unsupported := [name for name, value in asked.items() if not _is_default(name, value)]:
+        raise InputError(f"neighbor_loader samples uniformly without replacement; it has no {unsupported}")
     data = plain_copy(data)
-    if (
-        isinstance(input_nodes, Tensor)
-        and input_nodes.dtype == torch.bool
-        and len(input_nodes) != data.num_nodes
-    ):
-        raise InputError(
-            f"input_nodes is a mask of {len(input_nodes)} nodes, but the graph has {data.num_nodes}"
-        )
-    sampler = UniformSampler(Adjacency.from_edges(data.edge_index.cpu(), data.num_nodes), num_neighbors)
+    seeds = None if input_nodes is None else torch.as_tensor(input_nodes).cpu()
+    if seeds is not None and (seeds.dim() != 1 or (seeds.is_floating_point() and len(seeds))):
+        raise InputError("input_nodes must list node numbers, or be a mask of booleans")
+    if seeds is not None and seeds.dtype == torch.bool and len(seeds) != data.num_nodes:
+        raise InputError(f"input_nodes is a mask of {len(seeds)} nodes, but the graph has {data.num_nodes}")
+    sampler = UniformSampler(
+        Adjacency.from_edges(data.edge_index.cpu(), data.num_nodes, copy=False), num_neighbors
+    )
     return NeighborLoader(
         data,
         list(num_neighbors),
-        input_nodes.cpu() if isinstance(input_nodes, Tensor) else input_nodes,
+        seeds,
         neighbor_sampler=sampler,
         transform=AttachDegrees(data, kwargs.pop("transform", None)),
         batch_size=batch_size,

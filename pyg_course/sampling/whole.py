@@ -3,10 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
+from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_course.errors import InputError
 from pyg_course.graph import SampledIndex, WholeGraph
+
+
+def node_rows(batch: Data) -> Tensor:
+    """The numbers of a batch's nodes in the whole graph. PyG keeps them in `n_id`, unless that is the user's."""
+    return batch.node_row if "node_row" in batch else batch.n_id
 
 
 class AttachDegrees:
@@ -16,7 +23,7 @@ class AttachDegrees:
         self.whole, self.then = WholeGraph.of(data.edge_index, data.edge_weight, data.num_nodes), then
 
     def __call__(self, batch: Data) -> Data:
-        whole = self.whole.select(batch.n_id, batch.edge_weight)
+        whole = self.whole.select(node_rows(batch), batch.edge_weight)
         batch.edge_index = SampledIndex(batch.edge_index, whole.to(batch.edge_index.device))
         return batch if self.then is None else self.then(batch)
 
@@ -25,7 +32,9 @@ def plain_copy(data: Data) -> Data:
     """A shallow copy that loaders can cut: lists, such as ids, are left out; look them up by `n_id`."""
     if not isinstance(data, Data) or data.edge_index is None:
         raise InputError("the loaders take one homogeneous Data with an edge_index")
-    kept = {key: value for key, value in data.items() if key not in ("n_id", "e_id") and not _is_text(value)}
+    kept = {key: value for key, value in data.items() if not _is_text(value)}
+    if "n_id" in kept:
+        kept["node_row"] = torch.arange(data.num_nodes)
     return Data(**{**kept, "num_nodes": data.num_nodes})
 
 

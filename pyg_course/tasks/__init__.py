@@ -3,8 +3,11 @@
 from typing import Any
 
 import torch
+from torch import nn
+from torch_geometric.data import Data
 
 from pyg_course.models import EmbeddingModel, GraphModel, LinkModel, Model, NodeModel
+from pyg_course.models.wrapped import Wrapped
 from pyg_course.settings import Settings
 from pyg_course.tasks.base import Task
 from pyg_course.tasks.graphs import GraphTask
@@ -14,8 +17,21 @@ from pyg_course.tasks.pairs import EmbeddingTask, LinkTask
 _TASKS = {NodeModel: NodeTask, GraphModel: GraphTask, LinkModel: LinkTask, EmbeddingModel: EmbeddingTask}
 
 
-def task_for(model: Model, data: Any, settings: Settings, device: torch.device) -> Task:
+def settings_of(model: nn.Module) -> Settings:
+    """Those that one of our models was built with; for any other module, the defaults."""
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"expected a torch.nn.Module, not {type(model).__name__}")
+    return model.settings if isinstance(model, Model) else Settings()
+
+
+def task_for(
+    model: nn.Module, data: Any, settings: Settings, device: torch.device, trains: bool = False
+) -> Task:
+    """Any other module predicts for the nodes of one `Data`, or for each of many graphs."""
     for kind, task in _TASKS.items():
         if isinstance(model, kind):
             return task(model, data, settings, device)
-    raise TypeError(f"expected a {' or '.join(kind.__name__ for kind in _TASKS)}, not {type(model).__name__}")
+    wrapped = Wrapped(model, settings, trains)
+    if isinstance(data, Data):
+        return NodeTask(wrapped, data, settings, device)
+    return GraphTask(wrapped, data, settings, device)

@@ -12,6 +12,8 @@ from torch_geometric.data import Data
 
 from pyg_course.errors import InputError
 from pyg_course.models import Model
+from pyg_course.models.calling import forget_graphs, parameter_of
+from pyg_course.models.wrapped import Wrapped
 from pyg_course.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -28,6 +30,7 @@ class Task(ABC):
 
     def __init__(self, model: Any, settings: Settings, device: torch.device) -> None:
         self.model, self.settings, self.device = model, settings, device
+        forget_graphs(model, in_batches=False)
 
     def fingerprint(self) -> int:
         """A checksum of the data, so that a checkpoint is not resumed on other data."""
@@ -53,6 +56,10 @@ class Task(ABC):
     @abstractmethod
     def loss(self, batch: Any) -> Tensor: ...
 
+    @abstractmethod
+    def embed(self, batch: Any) -> Tensor:
+        """The embeddings of a training batch."""
+
     @property
     @abstractmethod
     def has_validation(self) -> bool: ...
@@ -74,16 +81,23 @@ def model_inputs(data: Data, model: Model) -> Data:
     if not isinstance(data, Data) or data.edge_index is None:
         raise InputError(f"{type(model).__name__} needs a Data with an edge_index, not {type(data).__name__}")
     x = torch.zeros(data.num_nodes, 0) if data.x is None else torch.as_tensor(data.x)
-    x = (x if x.layout == torch.strided else x.to_dense()).to(next(model.parameters()).dtype)
-    if x.dim() != 2 or x.size(1) != model.in_channels:
+    x, dtype = x if x.layout == torch.strided else x.to_dense(), parameter_of(model).dtype
+    is_wrapped = isinstance(model, Wrapped)  # it may look integers up in an embedding table
+
+    def cast(values: Tensor) -> Tensor:
+        return values if is_wrapped and values.dtype in (torch.int64, torch.int32) else values.to(dtype)
+
+    x = cast(x)
+    if not is_wrapped and (x.dim() != 2 or x.size(1) != model.in_channels):
         raise InputError(
             f"the model takes {model.in_channels} features per node, but x has shape {list(x.shape)}"
         )
     weight = data.edge_weight
-    if weight is not None and not model.encoder.takes_weights:
-        log.warning("The %s layer cannot use edge weights, so they are left out.", model.settings.conv)
+    if weight is not None and not model.takes("edge_weight"):
+        log.warning("This model's layers cannot use edge weights, so they are left out.")
         weight = None
-    edge_attr = data.edge_attr.to(x.dtype) if model.encoder.edge_dim and data.edge_attr is not None else None
+    weight = weight.to(dtype) if weight is not None and model.is_opaque else weight
+    edge_attr = cast(data.edge_attr) if model.takes("edge_attr") and data.edge_attr is not None else None
     for name, values in (("x", x), ("edge_weight", weight), ("edge_attr", edge_attr)):
         if values is not None and values.numel() and not torch.stack(values.aminmax()).isfinite().all():
             row = int((~values.isfinite()).nonzero()[0, 0])

@@ -11,6 +11,8 @@ from torch_geometric.data import Data
 from pyg_course.data.graph_set import GraphSet
 from pyg_course.errors import InputError
 from pyg_course.models import GraphModel, Inputs, Output
+from pyg_course.models.calling import forget_graphs
+from pyg_course.models.wrapped import Wrapped
 from pyg_course.settings import Settings
 from pyg_course.tasks.base import Task, model_inputs
 from pyg_course.tasks.nodes import split_rows
@@ -20,14 +22,16 @@ _INFERENCE_BATCH = 256
 
 
 class GraphTask(Task):
-    model: GraphModel
+    model: GraphModel | Wrapped
 
     def __init__(
-        self, model: GraphModel, data: GraphSet | Sequence[Data], settings: Settings, device: torch.device
+        self, model: Any, data: GraphSet | Sequence[Data], settings: Settings, device: torch.device
     ) -> None:
         super().__init__(model, settings, device)
         self.graphs = data if isinstance(data, GraphSet) else GraphSet(data)
         self.data = model_inputs(self.graphs.union, model)
+        forget_graphs(model, in_batches=True)
+        model.settle(self.graphs.y, lambda: self._inputs(torch.arange(min(2, len(self.graphs)))))
         unknown = torch.full((len(self.graphs), len(model.objective.targets)), torch.nan)
         self.y = model.objective.labels(unknown if self.graphs.y is None else self.graphs.y).to(device)
         self.rows = {split: rows.cpu() for split, rows in split_rows(self.graphs.masks, self.y).items()}
@@ -54,6 +58,9 @@ class GraphTask(Task):
 
     def loss(self, batch: tuple[Inputs, Tensor]) -> Tensor:
         return self.model.objective.loss(self.model.outputs(batch[0]).raw, batch[1])
+
+    def embed(self, batch: tuple[Inputs, Tensor]) -> Tensor:
+        return self.model.outputs(batch[0]).embedding
 
     @property
     def has_validation(self) -> bool:

@@ -24,7 +24,9 @@ def encode_in_blocks(
         parts = []
         for block in blocks:
             nodes, block = block.n_id, block.to(device)
-            graph = Adjacency.from_edges(block.edge_index, (len(nodes), block.batch_size), block.edge_weight)
+            graph = Adjacency.from_edges(
+                block.edge_index, (len(nodes), block.batch_size), block.edge_weight, copy=False
+            )
             rows = State(*(None if part is None else part[nodes].to(device) for part in state))
             parts.append(_on_host(encoder.step(k, rows, graph)))
         del state  # before the next one is joined

@@ -58,7 +58,7 @@ def split_links(data: Data, validation: float = 0.05, test: float = 0.1, seed: i
             f"the validation and test shares must be above 0 and sum to under 1, not {validation} and {test}"
         )
     nodes, random = data.num_nodes, np.random.default_rng(seed)
-    edge_index = Adjacency.from_edges(data.edge_index, nodes).edge_index.cpu()
+    edge_index = Adjacency.from_edges(data.edge_index, nodes, copy=False).edge_index.cpu()
     keys = linked_keys(edge_index, nodes)
     sizes, free = (
         [max(1, round(share * len(keys))) for share in (validation, test)],

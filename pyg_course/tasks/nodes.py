@@ -10,7 +10,8 @@ from torch_geometric.data import Data
 from pyg_course.errors import InputError
 from pyg_course.graph import Adjacency
 from pyg_course.losses import PairLoss, consistency_loss
-from pyg_course.models import Inputs, NodeModel
+from pyg_course.models import Inputs
+from pyg_course.sampling.whole import node_rows
 from pyg_course.settings import Settings
 from pyg_course.tasks.one_graph import OneGraphTask
 from pyg_course.tasks.scores import split_scores, validation_figures
@@ -56,10 +57,15 @@ def without_own_label(answer: Callable[[Tensor], Tensor], shown: Tensor, fold: T
 
 
 class NodeTask(OneGraphTask):
-    model: NodeModel
+    model: Any  # a NodeModel, or any module as `Wrapped`
 
-    def __init__(self, model: NodeModel, data: Data, settings: Settings, device: torch.device) -> None:
+    def __init__(self, model: Any, data: Data, settings: Settings, device: torch.device) -> None:
         super().__init__(model, data, settings, device)
+        if data.y is not None and len(data.y) != data.num_nodes:
+            raise InputError(
+                f"y has {len(data.y)} rows for {data.num_nodes} nodes; give whole graphs as a list"
+            )
+        model.settle(data.y, lambda: self.sample(in_batches=settings.loader != "full"))
         unknown = torch.full((data.num_nodes, len(model.objective.targets)), torch.nan)
         self.y = model.objective.labels(unknown if data.y is None else data.y).to(device)
         self.rows = split_rows(data, self.y)
@@ -85,8 +91,9 @@ class NodeTask(OneGraphTask):
         if self.loader is None and self.pair_loss is not None and not self.model.reads_labels:
             pairs = self.pair_loss.pairs(self.y[rows, 0])
             if all(kind.size(1) < self.pair_loss.max_pairs for kind in pairs):
-                self._fixed_pairs = [Adjacency.from_edges(kind, len(rows)) for kind in pairs]
-        self.replayable = self.loader is None and (self.pair_loss is None or self._fixed_pairs is not None)
+                self._fixed_pairs = [Adjacency.from_edges(kind, len(rows), copy=False) for kind in pairs]
+        has_fixed_shapes = self.loader is None and (self.pair_loss is None or self._fixed_pairs is not None)
+        self.replayable = has_fixed_shapes and not self.model.is_opaque
 
     def plan(self, epoch: int) -> Sequence[Any]:
         s = self.settings
@@ -97,7 +104,7 @@ class NodeTask(OneGraphTask):
         if key is None:
             return _Batch(self.whole, self.training_labels, self.rows["train"])
         batch = self.cut(key, seed)
-        y = self.training_labels[batch.n_id.to(self.device)]
+        y = self.training_labels[node_rows(batch).to(self.device)]
         rows = (~y[: batch.get("batch_size")].isnan().all(1)).nonzero()[:, 0]
         inputs = self.to_inputs(batch)
         return _Batch(inputs, y[: inputs.x.size(0)], rows)
@@ -110,7 +117,7 @@ class NodeTask(OneGraphTask):
             y = y.masked_fill(is_shown, torch.nan)
         y = y.index_select(0, rows)
         if s.consistency:
-            views = [model.head(model.encoder.encode(inputs)) for _ in range(s.views)]
+            views = [model.finish(model.encode(inputs)).raw for _ in range(s.views)]
             raw = torch.cat([view.index_select(0, rows) for view in views])
             loss = s.label_weight * model.objective.loss(raw, y.repeat(s.views, 1))
             loss, embedding = (
@@ -118,13 +125,19 @@ class NodeTask(OneGraphTask):
                 raw[: len(rows)],
             )
         else:
-            raw, embedding = model.finish(model.encoder.encode(inputs).index_select(0, rows))
+            raw, embedding = model.finish(model.encode(inputs).index_select(0, rows))
             loss = s.label_weight * model.objective.loss(raw, y)
         return (
             loss
             if self.pair_loss is None
             else loss + s.pair_weight * self._pair_term(self.pair_loss, embedding, y)
         )
+
+    def embed(self, batch: _Batch) -> Tensor:
+        inputs = batch.inputs
+        if self.model.reads_labels:
+            inputs = inputs._replace(x=self.model.with_labels(inputs.x, batch.y))
+        return self.model.finish(self.model.encode(inputs)).embedding
 
     def _pair_term(self, pair_loss: PairLoss, embedding: Tensor, y: Tensor) -> Tensor:
         positive, negative = self._fixed_pairs or pair_loss.pairs(y[:, 0])

@@ -14,6 +14,7 @@ from pyg_course.errors import InputError
 from pyg_course.graph import SampledIndex, SparseFeatures
 from pyg_course.kernels import has_kernels
 from pyg_course.models import Inputs, Output
+from pyg_course.models.calling import counting_hops, evaluating, forget_graphs
 from pyg_course.sampling import cluster_loader, neighbor_loader
 from pyg_course.sampling.neighbor import UniformSampler
 from pyg_course.sampling.whole import AttachDegrees
@@ -31,24 +32,55 @@ class OneGraphTask(Task):
         self.data = model_inputs(data, model)
         self.loader: Any = None
         self._trains_whole = False
+        self._has_own_ids = isinstance(ids := data.get("n_id"), Tensor) and not ids.cpu().equal(
+            torch.arange(len(ids))
+        )
 
     @cached_property
     def whole(self) -> Inputs:
         """The whole graph on the device."""
         inputs = Inputs.from_data(copy.copy(self.data).to(self.device))
         assert isinstance(inputs.x, Tensor)
-        if not self._trains_whole or getattr(self.model, "reads_labels", False):
+        if not self._trains_whole or self.model.is_opaque or getattr(self.model, "reads_labels", False):
             return inputs
         return inputs._replace(x=SparseFeatures.if_sparse(inputs.x))
 
+    def sample(self, in_batches: bool) -> Inputs:
+        """To try the model on: the graph itself or, for a model that takes batches, its first edges."""
+        if not in_batches:
+            return self.whole
+        return self.to_inputs(
+            self.data.subgraph(
+                torch.cat(
+                    [self.data.edge_index[:, :8].flatten().cpu(), torch.arange(min(2, self.data.num_nodes))]
+                ).unique()
+            )
+        )
+
+    @cached_property
+    def depth(self) -> int:
+        """How many edges away an output can see; for layers that are not ours, as counted in a trial."""
+        if not self.model.is_opaque:
+            return self.model.encoder.depth
+        inputs = self.sample(in_batches=True)
+        if getattr(self.model, "reads_labels", False):
+            inputs = inputs._replace(x=self.model.with_labels(inputs.x, self.y[: inputs.x.size(0)]))
+        with evaluating(self.model), counting_hops(self.model) as hops:
+            self.model.encode(inputs)
+        return len(hops)
+
     def prepare_batches(self, loader: Any, seeds: Tensor | None) -> None:
-        s, depth = self.settings, self.model.encoder.depth
+        s = self.settings
         self._trains_whole = loader is None and s.loader == "full"
         if self._trains_whole:
             return
         if self.model.settings.conv == "node-edge":
             raise InputError("the node-edge layer trains on whole graphs only; use the full loader")
+        forget_graphs(self.model, in_batches=True)
+        depth = self.depth
         if loader is None:
+            if s.loader == "neighbor" and s.fan_out is None and self.model.is_opaque and not depth:
+                raise InputError("this model has no MessagePassing layer to show its depth; give fan_out")
             data = copy.copy(self.data)
             if self._fits(2 * data.x.nbytes):
                 data.x = self.data.x = data.x.to(self.device)
@@ -57,7 +89,7 @@ class OneGraphTask(Task):
             else:
                 fan_out = s.fan_out if s.fan_out is not None else [10] * depth or [0]
                 loader = neighbor_loader(data, fan_out, s.batch_size, seeds, shuffle=True)
-        if isinstance(loader, NodeLoader) and depth:
+        if isinstance(loader, NodeLoader) and depth and not self.model.is_opaque:
             fan_out = loader.node_sampler.num_neighbors
             if (hops := getattr(fan_out, "num_hops", None) or len(fan_out)) != depth:
                 raise InputError(
@@ -80,6 +112,14 @@ class OneGraphTask(Task):
             raise InputError(
                 "batches need n_id, their nodes' numbers: set data.n_id = torch.arange(data.num_nodes)"
             )
+        if not isinstance(batch.edge_index, SampledIndex) and self._has_own_ids:
+            raise InputError(
+                "PyG's loaders would give data.n_id for the nodes' numbers; rename it, or use our loaders"
+            )
+        if batch.edge_attr is not None:
+            batch.edge_attr = (
+                None if self.data.edge_attr is None else batch.edge_attr.to(self.data.edge_attr.dtype)
+            )
         batch.x = torch.zeros(batch.num_nodes, 0) if batch.x is None else batch.x.to(self.data.x.dtype)
         if self.data.edge_weight is None:
             batch.edge_weight = None
@@ -91,7 +131,9 @@ class OneGraphTask(Task):
 
     def to_inputs(self, batch: Data) -> Inputs:
         batch = batch.to(self.device)
-        if not self.model.encoder.depth and "batch_size" in batch:
+        if self.model.is_opaque:
+            return Inputs.from_data(batch, trim=False)._replace(batch=None)
+        if not self.depth and "batch_size" in batch:
             batch.x = batch.x[: batch.batch_size]
         return Inputs.from_data(batch)
 
@@ -99,20 +141,35 @@ class OneGraphTask(Task):
         """Every node's exact output. `shown` holds the labels that a model which reads them may see."""
         if batch_size is None and self._in_one_piece:
             x = self.whole.x if shown is None else self.model.with_labels(self.whole.x, shown)
-            return self.model.finish(self.model.encoder.encode(self.whole._replace(x=x)))
+            return self.model.finish(self.model.encode(self.whole._replace(x=x)))
         x = self.data.x
         if shown is not None:
             x = torch.cat([x, self.model.objective.as_inputs(shown).to(x)], dim=1)
         size = batch_size or _BLOCK_NODES
-        encoded = encode_in_blocks(self.model.encoder, x, self.data, size, self.device)
+        if self.model.is_opaque:
+            encoded = self._encode_around_seeds(x, size)
+        else:
+            encoded = encode_in_blocks(self.model.encoder, x, self.data, size, self.device)
         parts = [self.model.finish(rows.to(self.device)) for rows in encoded.split(size)]
         return Output(*(torch.cat(column) for column in zip(*parts, strict=True)))
+
+    def _encode_around_seeds(self, x: Tensor, size: int) -> Tensor:
+        """One hop beyond the model's reach makes the degrees right that its layers count for themselves."""
+        forget_graphs(self.model, in_batches=True)
+        if not self.depth:
+            raise InputError("this model has no MessagePassing layer to show its depth; leave out batch_size")
+        data = copy.copy(self.data)
+        data.x = x
+        batches = neighbor_loader(data, [-1] * (self.depth + 1), size)
+        return torch.cat(
+            [self.model.encode(self.to_inputs(batch))[: batch.batch_size].cpu() for batch in batches]
+        )
 
     @cached_property
     def _in_one_piece(self) -> bool:
         """Kernels hold a few nodes × width matrices, however many edges there are; `message` does not."""
         data, width = self.data, self.model.settings.hidden
-        if self._trains_whole or self.model.settings.conv == "node-edge":
+        if self._trains_whole or self.model.is_opaque or self.model.settings.conv == "node-edge":
             return True
         if (
             not has_kernels(data.x.new_empty(0, device=self.device))

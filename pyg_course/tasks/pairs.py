@@ -13,6 +13,7 @@ from pyg_course.graph import Adjacency, SampledIndex
 from pyg_course.graph.unordered import distinct_pairs, key_pairs, pair_keys
 from pyg_course.losses import PairLoss
 from pyg_course.models import Inputs, LinkModel
+from pyg_course.sampling.whole import node_rows
 from pyg_course.settings import Settings
 from pyg_course.tasks.links import LinkSplit, Pairs, count_non_edges, linked_keys
 from pyg_course.tasks.one_graph import OneGraphTask
@@ -37,7 +38,7 @@ class _PairTask(OneGraphTask):
             )
         self.prepare_batches(loader, None)
         nodes = self.data.num_nodes
-        self.links = linked_keys(Adjacency.from_data(self.data).edge_index.cpu(), nodes)
+        self.links = linked_keys(Adjacency.from_data(self.data, copy=False).edge_index.cpu(), nodes)
         count_non_edges(self.links, nodes)
         if isinstance(self.loader, NodeLoader) and len(self.loader.dataset) != nodes:
             raise InputError("pairs may hold any node, so build the loader without input_nodes")
@@ -68,7 +69,7 @@ class _PairTask(OneGraphTask):
         negative = torch.randint(
             batch.num_nodes, (2, max(positive.size(1), batch.num_nodes)), generator=random
         )
-        negative = self._without_edges(negative, None if key is None else batch.n_id.cpu())
+        negative = self._without_edges(negative, None if key is None else node_rows(batch).cpu())
         return _Batch(inputs, positive.to(self.device), negative.to(self.device))
 
     def _around_pairs(self, count: int, seed: int, random: torch.Generator) -> _Batch:
@@ -79,7 +80,7 @@ class _PairTask(OneGraphTask):
         seeds, pairs = torch.cat([key_pairs(links, nodes), negative], dim=1).unique(return_inverse=True)
         batch = self.cut(seeds, seed)
         if self.settings.hidden_edges:
-            kept = ~torch.isin(pair_keys(batch.n_id[batch.edge_index.cpu()], nodes), links)
+            kept = ~torch.isin(pair_keys(node_rows(batch)[batch.edge_index.cpu()], nodes), links)
             if batch.get("num_sampled_edges"):
                 batch.num_sampled_edges = [int(hop.sum()) for hop in kept.split(batch.num_sampled_edges)]
             batch.edge_weight = None if batch.edge_weight is None else batch.edge_weight[kept]
@@ -88,7 +89,10 @@ class _PairTask(OneGraphTask):
         return _Batch(self.to_inputs(batch), *pairs.to(self.device).tensor_split([count], dim=1))
 
     def _embed(self, inputs: Inputs) -> Tensor:
-        return self.model.finish(self.model.encoder.encode(inputs)).embedding
+        return self.model.finish(self.model.encode(inputs)).embedding
+
+    def embed(self, batch: _Batch) -> Tensor:
+        return self._embed(batch.inputs)
 
     def predict(self, embeddings: bool, batch_size: int | None) -> Tensor:
         return self.outputs(None, batch_size).embedding

@@ -12,23 +12,25 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.loader import NodeLoader
 from tqdm import tqdm
 
 from pyg_course.errors import InputError
 from pyg_course.interrupts import deferred_interrupt
 from pyg_course.models import Model
 from pyg_course.settings import Settings
-from pyg_course.tasks import Task, task_for
+from pyg_course.tasks import Task, settings_of, task_for
 from pyg_course.training import progress as checkpoints
 from pyg_course.training.devices import Replayed, choose_device, from_first_rank, join_ranks, rank
 from pyg_course.training.progress import History, Progress
 
 log = logging.getLogger(__name__)
 CHECKPOINT_SECONDS = 10.0
+_COLLAPSED = 1e-3  # their spread, as a share of their size
 
 
 def fit(
-    model: Model,
+    model: nn.Module,
     data: Any,
     loader: Any = None,
     *,
@@ -40,6 +42,8 @@ def fit(
     """Train `model` as its settings say, and leave it in eval mode with the weights of the chosen epoch.
 
     Args:
+        model: One of ours, or any module. That is called as `model(x, edge_index)` on one `Data`, and with
+            `batch` too on many graphs. `y` and the width of its output say what it predicts.
         data: For a `NodeModel`, a `Data` with `y`, `train_mask` and, to choose the epoch, `val_mask`. For
             a `LinkModel`, what `split_links` returns. For an `EmbeddingModel`, a `Data`. For a
             `GraphModel`, a `GraphSet` or a list of graphs.
@@ -51,17 +55,32 @@ def fit(
     """
     if isinstance(loader, str):
         loader, overrides = None, overrides | {"loader": loader}
-    settings = replace(model.settings, **overrides)
-    if changed := settings.network_differences(model.settings):
+    built = settings_of(model)
+    settings = replace(built, **overrides)
+    if changed := settings.network_differences(built):
         raise InputError(f"{', '.join(changed)} must be given when the model is built, not to fit")
+    if loader is not None and not isinstance(model, Model):
+        settings = replace(settings, loader="neighbor" if isinstance(loader, NodeLoader) else "cluster")
     device = choose_device(settings.device)
-    task = task_for(model.to(device), data, settings, device)
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         _seed(device, settings.seed)
+        task = task_for(model.to(device), data, settings, device, trains=True)
         task.prepare(loader)
         trainer = _Trainer(task, None if checkpoint is None else Path(checkpoint))
         trainer.run(False if rank() else progress, after_epoch)
+        _warn_if_collapsed(task)
     return trainer.progress.history
+
+
+def _warn_if_collapsed(task: Task) -> None:
+    """Judged on one training batch, or on the whole graph if that is the batch."""
+    with torch.no_grad():
+        points = task.embed(task.fetch(task.plan(1)[0], 0)).float()
+    if len(points) > 1 and (points - points.mean(0)).norm() <= _COLLAPSED * points.norm():
+        log.warning(
+            "All embeddings have collapsed to one point, so the model tells nothing apart. Check that the "
+            "features differ, or try fewer layers, a lower lr or less weight decay."
+        )
 
 
 def _seed(device: torch.device, *key: int) -> None:
@@ -92,6 +111,8 @@ def _optimizer(model: Model, settings: Settings, device: torch.device, replayed:
     decays = settings.decays + settings.decays[-1:]
     for decay, parameters in zip(decays, model.layer_parameters(), strict=False):
         groups[decay] += parameters
+    if not any(parameter.requires_grad for parameters in groups.values() for parameter in parameters):
+        raise InputError("the model has no parameter to learn")
     return torch.optim.Adam(
         [{"params": parameters, "weight_decay": decay} for decay, parameters in groups.items() if parameters],
         settings.lr,
@@ -120,7 +141,9 @@ class _Trainer:
         self.best = [value.clone() for value in self.weights]
         self.progress, self.saved_at = Progress(), time.monotonic()
         if path is not None:
-            self.identity = repr((self.settings, self.ranks, task.fingerprint()))
+            self.identity = repr(
+                (self.settings, self.ranks, task.fingerprint(), [w.shape for w in self.weights])
+            )
             if packed := from_first_rank(path.read_bytes() if self.rank == 0 and path.exists() else None):
                 self.progress = checkpoints.unpack(
                     packed, path, self.model, self.optimizer, self.best, self.identity

@@ -53,7 +53,7 @@ def pack(
     tensors["about"] = torch.frombuffer(
         bytearray(json.dumps([run, asdict(progress)]).encode()), dtype=torch.uint8
     )
-    return safetensors.torch.save({name: value.cpu().contiguous() for name, value in tensors.items()})
+    return safetensors.torch.save({name: value.cpu().contiguous().clone() for name, value in tensors.items()})
 
 
 def save(path: Path, packed: bytes) -> None:

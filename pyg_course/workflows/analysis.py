@@ -78,6 +78,8 @@ def refuse_unknown(options: dict[str, Any], groups: Sequence[Any]) -> None:
 def _start(command: str, sources: dict[str, Any], options: dict[str, Any], extra: Sequence[Any]) -> Run:
     groups: list[Any] = [*extra, Columns, RunOptions]
     refuse_unknown(options, [*groups, Settings])
+    if callable(options.get("conv")):
+        raise InputError("a run stores its model without code, so conv is a name here; for a class, use fit")
     values = dict(sources)
     for group in groups:
         values |= asdict(pick(group, options))

@@ -33,7 +33,7 @@ from pyg_course.training.inference import answering
 def learn_structure(trained: Trained, graph: NamedGraph, seed: int) -> None:
     """Fit the features that `trained.structure` asks for."""
     if trained.structure != "none":
-        degrees = degree_features(Adjacency.from_data(graph.data))
+        degrees = degree_features(Adjacency.from_data(graph.data, copy=False))
         trained.constants |= {
             "degree_mean": degrees.mean(0),
             "degree_scale": degrees.std(0, correction=0).clamp(min=0.1),
@@ -51,7 +51,7 @@ def remembered_rows(trained: Trained, ids: np.ndarray) -> Tensor:
 def with_structure(trained: Trained, graph: NamedGraph) -> Data:
     if trained.structure == "none":
         return graph.data
-    data, edges = copy.copy(graph.data), Adjacency.from_data(graph.data)
+    data, edges = copy.copy(graph.data), Adjacency.from_data(graph.data, copy=False)
     columns = [
         data.x,
         (degree_features(edges) - trained.constants["degree_mean"]) / trained.constants["degree_scale"],
@@ -88,7 +88,7 @@ def node_predictions(trained: Trained, graph: NamedGraph) -> Tensor:
         return out.where(~blank[:, None], answer(labels)) if blank.any() else out
 
     if isinstance(model, LabelPropagation):
-        return combined(partial(model, Adjacency.from_data(data)))
+        return combined(partial(model, Adjacency.from_data(data, copy=False)))
     with answering(model, data) as task:
         return combined(lambda shown: task.answer(shown.to(task.device)).cpu())
 

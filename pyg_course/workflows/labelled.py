@@ -133,7 +133,7 @@ def study_nodes(
         if candidate.settings is None:
             alphas = _ALPHAS if candidate == PROPAGATION else (0.0,)
             models = [LabelPropagation(targets, alpha).remember(judge.training) for alpha in alphas]
-            edges = Adjacency.from_data(graph.data)
+            edges = Adjacency.from_data(graph.data, copy=False)
             answers = [(model, model(edges, shown if model.reads_labels else None)) for model in models]
             trained.model, predictions = max(answers, key=lambda answer: judge.merit(answer[1]))
             return judge.attempt(trained, predictions, History())
