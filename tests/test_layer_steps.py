@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 import torch
+import torch_geometric.nn as gnn
 from equations import GRAPHS, LAYERS, NODES, assert_same_with_gradients, build, norm, power
 from hypothesis import given
 from hypothesis import strategies as st
@@ -234,3 +235,21 @@ def test_an_adjacency_never_goes_stale(name):
     assert_same_with_gradients(conv(x, graph), conv(x, EDGES, weight), [x, weight])
     weight.requires_grad_(False).mul_(2)
     assert_close(conv(x, graph), conv(x, EDGES, weight))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (pc.OperatorConv(5, 5), gnn.GCNConv(5, 5, normalize=False)),
+        (pc.SumConv(5, 5), gnn.GINConv(torch.nn.Linear(5, 5, bias=False))),
+        (pc.KipfConv(5, 5), gnn.SGConv(5, 5, bias=False)),
+        (pc.KipfHop(), gnn.APPNP(K=1, alpha=0)),
+    ],
+)
+def test_the_references_table_from_pygs_layers(ours, theirs):
+    for mine, other in zip(
+        *([p for p in conv.parameters() if p.dim() == 2] for conv in (ours, theirs)), strict=True
+    ):
+        other.data = mine.data
+    x = torch.randn(NODES, 5)
+    assert_close(ours(x, EDGES), theirs(x, EDGES))

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from pyg_course.graph import Adjacency, Degrees
 from pyg_course.kernels import Coefficients, reference
+from pyg_course.kernels.launch import precise
 
 Factor: TypeAlias = float | Tensor  # one number, which may be learned, or one for each node
 
@@ -52,7 +53,7 @@ class Operator:
     def __init__(self, graph: Adjacency, dtype: torch.dtype, is_bipartite: bool = False) -> None:
         self.graph, self.dtype, self.is_bipartite = (
             graph,
-            torch.promote_types(dtype, torch.float32),
+            precise(dtype),
             is_bipartite,
         )
 
@@ -105,13 +106,12 @@ class Operator:
     def _per_receiver(self, factor: Factor | None) -> Any:
         count = self.graph.num_receivers
         if isinstance(factor, Tensor):
-            return factor.reshape(-1)[:count].expand(count)
+            return factor.expand(count) if factor.numel() == 1 else factor[:count]
         return None if factor is None else self.graph.edge_index.new_full((count,), factor, dtype=self.dtype)
 
     def _then(self, step: str, number: Factor = 0, **changes: Any) -> "Operator":
         result = Operator(self.graph, self.dtype)
-        for name in _PARTS:
-            setattr(result, name, changes[name] if name in changes else getattr(self, name))
+        result.__dict__.update(self.__dict__ | changes)
         result.key = None if self.key is None or isinstance(number, Tensor) else (self.key, step, number)
         return result
 
@@ -144,9 +144,6 @@ class Operator:
             raise ValueError("on a batch, only A and its sums with I can be normalised")
         sums = sums if self.own is None else sums + self.own
         return sums.masked_fill(sums == 0, torch.inf).pow(-power)
-
-
-_PARTS = ("sender", "receiver", "own", "skip_loops", "averages", "is_local", "is_bipartite")
 
 
 def norm(matrix: Operator) -> Operator:

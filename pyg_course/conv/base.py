@@ -51,7 +51,7 @@ class FusedPassing(MessagePassing):
         if not self.fuse or self._has_own_steps or self._explain or self.reduction is None:
             return False
         state = self.__dict__
-        if any(state[hooks] for hooks in _HOOKS) or any(step in state for step in _STEPS):
+        if any(map(state.get, _HOOKS + _STEPS)):
             return False
         return isinstance(x, SparseFeatures) or (x.dim() == 2 and has_kernels(x))
 

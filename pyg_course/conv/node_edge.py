@@ -112,5 +112,5 @@ class NodeEdgeConv(OperatorPassing):
         """B or Bᵀ times `states`. These are not messages along edges, so masks and hooks do not see them."""
         if self.fuses(states):
             return incidence.sum(states, Coefficients())
-        j, i = incidence.edge_index
+        j, i = incidence.edge_index.unbind()
         return reference.scatter(states.index_select(-2, j), i, incidence.num_receivers)

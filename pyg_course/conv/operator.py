@@ -47,12 +47,12 @@ class OperatorPassing(FusedPassing):
                 f"{type(self).__name__} applies one W to both sides, so they need equal widths, not "
                 f"{senders.size(-1)} and {receivers.size(-1)}; SelfWeightConv takes any two"
             )
-        is_weighted = by.skip_loops or any(factor is not None for factor in by[:3])
+        is_weighted = is_linear or by.skip_loops or any(factor is not None for factor in by[:3])
         has_kernel = is_linear or (
             not is_weighted and not isinstance(matrix.own, Tensor) and matrix.own in (None, 1)
         )
         if not (has_kernel and self.fuses(senders)):
-            return self._by_messages(x, by, is_linear or is_weighted, lin, bias, plus)
+            return self._by_messages(x, by, is_weighted, lin, bias, plus)
 
         apart = is_bipartite and by.own is not None  # the kernel finds a node's own row among the senders
         if lin is not None and is_linear and not apart and _maps_first(senders, graph, lin):

@@ -174,8 +174,9 @@ class Adjacency:
 
     def whole_degrees(self) -> Degrees | None:
         """Of the senders in the graph that this batch was cut from, where they are known."""
-        count = max(self.num_senders, self.num_receivers)
-        return None if self.whole is None else self.whole.degrees(self.edge_weight, count)
+        if self.whole is None:
+            return None
+        return self.whole.degrees(self.edge_weight, max(self.num_senders, self.num_receivers))
 
     def rows_for(self, x: Tensor, *others: Tensor) -> tuple[Rows, Rows]:
         """Both directions for a kernel on `x`; the second is built only if a gradient will need it."""
@@ -190,8 +191,8 @@ class Adjacency:
         return kernels.weighted_sum(x, *self.rows_for(x), self.edge_index, by, bias)
 
     def _compressed(self, by: int) -> Rows:
-        size = self.num_senders, self.num_receivers
-        return compress(self.edge_index[by], self.edge_index[1 - by], size[by], size[1 - by])
+        ends, size = self.edge_index.unbind(), (self.num_senders, self.num_receivers)
+        return compress(ends[by], ends[1 - by], size[by], size[1 - by])
 
 
 GraphLike: TypeAlias = Tensor | Adjacency | Any  # Any: torch_sparse's SparseTensor, which is optional

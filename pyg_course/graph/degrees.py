@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,18 +20,24 @@ class Degrees(NamedTuple):
     @staticmethod
     def of(edge_index: Tensor, weight: Tensor | None, edges_in: Tensor) -> "Degrees":
         """`edges_in` is the number of edges into each node."""
-        receiver, is_loop, nodes = edge_index[1], edge_index[0] == edge_index[1], edges_in.size(0)
+        nodes = edges_in.size(0)
         if weight is None:
-            if receiver.is_cpu and not (torch.compiler.is_compiling() or is_transformed()):
-                receiver, is_loop = receiver[is_loop], is_loop[is_loop]  # loops are few; skip the other edges
-            others = (edges_in - scatter(is_loop.long(), receiver, nodes, dim=0)).float()
-            return Degrees(edges_in.float(), others, torch.ones_like(others))
+            plain = edges_in.float()
+            return Degrees(plain, plain - _count_loops(edge_index, nodes), torch.ones_like(plain))
+        receiver, is_loop = edge_index[1], edge_index[0] == edge_index[1]
         weight = weight.to(torch.promote_types(weight.dtype, torch.float32))
         position = torch.arange(1, weight.size(0) + 1, device=weight.device) * is_loop
         last_loop = torch.zeros_like(edges_in).scatter_reduce(0, receiver, position, "amax")
         loop = torch.cat([weight.new_ones(1), weight]).index_select(0, last_loop)
         plain, others = (scatter(w, receiver, nodes, dim=0) for w in (weight, weight.masked_fill(is_loop, 0)))
         return Degrees(plain, others, loop)
+
+
+def _count_loops(edge_index: Tensor, nodes: int) -> Tensor:
+    if not edge_index.is_cpu or torch.compiler.is_compiling() or is_transformed():
+        return scatter((edge_index[0] == edge_index[1]).long(), edge_index[1], nodes, dim=0)
+    sender, receiver = edge_index.numpy()  # numpy picks out the few loops several times faster
+    return torch.from_numpy(np.bincount(receiver[sender == receiver], minlength=nodes).astype(np.float32))
 
 
 class WholeGraph(NamedTuple):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pyg_course.kernels import reference
-from pyg_course.kernels.launch import empty, for_kernel, launch
+from pyg_course.kernels.launch import absent, empty, for_kernel, launch
 from pyg_course.kernels.rows import Rows
 
 
@@ -17,7 +17,7 @@ class _Extremum(torch.autograd.Function):
         ctx.save_for_backward(x)
         ctx.call = incoming, outgoing, sign, add_own
         out = empty(x, incoming.ptr.numel() - 1, x.size(1))
-        launch("extremum", [x.size(1)], [*incoming, x, x if add_own else x.new_empty(0, 0)], [out], sign)
+        launch("extremum", [x.size(1)], [*incoming, x, x if add_own else absent(x, x.dtype, 2)], [out], sign)
         return out
 
     @staticmethod
@@ -30,7 +30,7 @@ class _Extremum(torch.autograd.Function):
         grad, width = grad.contiguous(), x.size(1)
         shares, grad_x = empty(x, grad.size(0), 2 * width), empty(x, x.size(0), width)
         launch("extremum_shares", [width], [*incoming, x, grad], [shares], sign)
-        own_grad = grad if add_own else x.new_empty(0, 0)
+        own_grad = grad if add_own else absent(x, x.dtype, 2)
         launch("extremum_backward", [width], [*outgoing, x, shares, own_grad], [grad_x])
         return grad_x, None, None, None, None
 
@@ -40,4 +40,5 @@ def extremum(x: Tensor, incoming: Rows, outgoing: Rows, largest: bool, add_own: 
 
     Tied neighbours share the gradient evenly.
     """
-    return _Extremum.apply(for_kernel(x), incoming, outgoing, 1.0 if largest else -1.0, add_own).to(x.dtype)
+    out = _Extremum.apply(for_kernel(x), incoming, outgoing, 1.0 if largest else -1.0, add_own)
+    return out if out.dtype == x.dtype else out.to(x.dtype)

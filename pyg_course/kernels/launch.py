@@ -13,6 +13,11 @@ from torch.autograd import forward_ad
 _HAS_TRITON = importlib.util.find_spec("triton") is not None
 _HALVES = (torch.float16, torch.bfloat16)
 _HUGE_PAGE_BYTES = 1 << 22
+_ABSENT = {
+    (dtype, dims): torch.empty((0,) * dims, dtype=dtype, device="cpu")
+    for dtype in (torch.float32, torch.float64, *_HALVES)
+    for dims in (1, 2)
+}
 
 
 def is_transformed() -> bool:
@@ -57,6 +62,13 @@ def empty(like: Tensor, rows: int, columns: int) -> Tensor:
     memory = np.empty(size + 64, np.uint8)
     aligned = memory[-memory.ctypes.data % 64 :][:size]
     return torch.from_numpy(aligned.view(like.new_empty(0).numpy().dtype).reshape(rows, columns))
+
+
+def absent(like: Tensor, dtype: torch.dtype, dims: int) -> Tensor:
+    """The empty tensor that stands for an argument which a kernel is not given."""
+    if like.is_cpu and not torch.compiler.is_compiling():
+        return _ABSENT[dtype, dims]
+    return like.new_empty((0,) * dims, dtype=dtype)
 
 
 def _dispatch(

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -45,10 +46,10 @@ def _compress(rows: Tensor, columns: Tensor, num_rows: int, num_columns: int) ->
         from pyg_course.kernels.cpu.compiling import run
         from pyg_course.kernels.cpu.sorting import counting_sort
 
-        parts = _allocate(rows, columns, num_rows, num_columns)
-        ends = rows.contiguous().numpy(), columns.contiguous().numpy()
-        if run(counting_sort, *ends, num_columns, *(part.numpy() for part in parts[:3])):
-            return parts
+        count, ends = rows.numel(), (rows.contiguous().numpy(), columns.contiguous().numpy())
+        parts = [np.empty(num_rows + 1, np.int64), *(np.empty(size, np.int32) for size in (count, count, 0))]
+        if run(counting_sort, *ends, num_columns, *parts[:3]):
+            return list(map(torch.from_numpy, parts))
     if error := _out_of_range(rows, num_rows) or _out_of_range(columns, num_columns):
         raise error
     return sort_rows(rows, columns, num_rows)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from pyg_course.kernels import reference
-from pyg_course.kernels.launch import empty, for_kernel, launch, precise
+from pyg_course.kernels.launch import absent, empty, for_kernel, launch, precise
 from pyg_course.kernels.rows import Rows
 
 
@@ -37,13 +37,13 @@ class Coefficients(NamedTuple):
 
 def _sum(rows: Rows, x: Tensor, by: Coefficients, bias: Tensor | None = None) -> Tensor:
     dtype = precise(x.dtype)
-    absent = x.new_empty(0, dtype=dtype)
-    *factors, bias = [
-        absent if t is None else (t if t.dtype == dtype else t.to(dtype)).contiguous()
-        for t in (*by[:4], bias)
+    factors = [
+        absent(x, dtype, 1) if t is None else (t if t.dtype == dtype else t.to(dtype)).contiguous()
+        for t in by[:4]
     ]
+    row = absent(x, dtype, 2) if bias is None else bias.to(dtype).contiguous().unsqueeze(0)
     out = empty(x, rows.ptr.numel() - 1, x.size(1))
-    launch("weighted_sum", [x.size(1)], [*rows, x, *factors, bias[None]], [out], by.skip_loops)
+    launch("weighted_sum", [x.size(1)], [*rows, x, *factors, row], [out], by.skip_loops)
     return out
 
 
@@ -111,7 +111,8 @@ def weighted_sum(
     if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in by[:3]):
         by = Coefficients(weight=by.per_edge(edge_index, precise(x.dtype)), own=by.own)
     fixed = Coefficients(sender=by.sender, receiver=by.receiver, skip_loops=by.skip_loops)
-    return _WeightedSum.apply(for_kernel(x), by.weight, by.own, bias, fixed, incoming, outgoing).to(x.dtype)
+    out = _WeightedSum.apply(for_kernel(x), by.weight, by.own, bias, fixed, incoming, outgoing)
+    return out if out.dtype == x.dtype else out.to(x.dtype)
 
 
 class _EdgeDot(torch.autograd.Function):

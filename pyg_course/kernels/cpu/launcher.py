@@ -18,7 +18,7 @@ _kernels: dict[tuple[Any, ...], Any] = {}  # quicker to look up than by every ar
 
 
 def launch(name: str, shape: list[int], tensors: list[Tensor], scalar: float) -> None:
-    ptr, index, edge, _, *arrays = map(Tensor.numpy, tensors)
+    ptr, index, edge, *arrays = map(Tensor.numpy, tensors[:3] + tensors[4:])
     arguments, key = (ptr, index, edge, *arrays, scalar), (name, *shape, tensors[-1].dtype)
     if (kernel := _kernels.get(key)) is None:
         factory = getattr(attention if name.startswith("attention") else aggregation, name)
