@@ -14,7 +14,12 @@ from pyg_course.tasks.graphs import GraphTask
 from pyg_course.tasks.nodes import NodeTask
 from pyg_course.tasks.pairs import EmbeddingTask, LinkTask
 
-_TASKS = {NodeModel: NodeTask, GraphModel: GraphTask, LinkModel: LinkTask, EmbeddingModel: EmbeddingTask}
+_TASKS: dict[type, Any] = {
+    NodeModel: NodeTask,
+    GraphModel: GraphTask,
+    LinkModel: LinkTask,
+    EmbeddingModel: EmbeddingTask,
+}
 
 
 def settings_of(model: nn.Module) -> Settings:
