@@ -101,7 +101,7 @@ def test_y_says_what_is_predicted_and_the_modules_output_means_it(communities, l
 
 def test_a_network_without_edges_and_one_that_looks_nodes_up(communities):
     plain = nn.Sequential(nn.Linear(8, 3))
-    fit(plain, communities, epochs=60)
+    fit(plain, communities, "neighbor", epochs=60)
     table = gnn.Sequential(
         "x, edge_index", [(nn.Embedding(120, 8), "x -> x"), (gnn.GCNConv(8, 3), "x, edge_index -> x")]
     )
@@ -116,7 +116,7 @@ def test_a_network_without_edges_and_one_that_looks_nodes_up(communities):
     "make",
     [
         Net,
-        partial(Net, conv=partial(gnn.SGConv, K=2)),
+        partial(Net, conv=partial(gnn.ChebConv, K=2)),
         partial(pc.NodeModel, 8, 3, conv=gnn.GCNConv, hops=1, label_inputs=0.5),
     ],
 )
@@ -124,6 +124,40 @@ def test_prediction_in_batches_is_exact(communities, make):
     communities.edge_index, model = communities.edge_index[:, ::4], make()
     fit(model, communities, epochs=2)
     assert_close(predict(model, communities, batch_size=7), predict(model, communities))
+
+
+class Typed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = gnn.RGCNConv(8, 3, 2)
+
+    def forward(self, pos, edge_index, edge_type, y=None, batch=None):
+        assert y is None
+        out = self.conv(pos, edge_index, edge_type)
+        return out if batch is None else gnn.global_mean_pool(out, batch)
+
+
+@pytest.mark.parametrize("loader", LOADERS)
+def test_other_attributes_are_passed_by_name_but_never_labels(communities, loader):
+    data = communities.update({"pos": communities.x, "edge_type": communities.edge_index[0] % 2})
+    del data.x
+    fit(model := Typed(), data, epochs=20, device="cpu", **loader)
+    assert evaluate(model, data)["test"]["accuracy"] > 0.9
+    graphs = [data.subgraph(data.y == k).update({"y": torch.tensor([k])}) for k in range(3)]
+    assert predict(model, graphs).argmax(1).tolist() == [0, 1, 2]
+    del data.edge_type
+    with pytest.raises(InputError, match="takes edge_type"):
+        predict(model, data)
+
+
+def test_doubtful_labels_and_a_reversed_flow_are_named(communities, caplog):
+    with pytest.raises(InputError, match="flip edge_index"):
+        fit(gnn.GCN(8, 4, 2, 3, flow="target_to_source"), communities, "neighbor")
+    fit(Net(), communities.clone().update({"y": torch.eye(3)[communities.y]}), epochs=1)
+    assert "y.argmax(1)" in caplog.text
+    for outputs in (1, 2):
+        with pytest.raises(InputError, match="0 and 1"):
+            fit(Net(outputs), communities.clone().update({"y": (communities.y == 0) * 2 - 1}))
 
 
 def test_a_cached_layer_never_answers_for_another_graph(communities):

@@ -66,6 +66,14 @@ def test_another_aggregate_leaves_the_own_term_and_a_patched_step_counts():
     assert_close(plain(x, EDGES), plain.lin(x))
 
 
+def test_update_may_take_x_as_in_gcnconv():
+    def update(self, inputs, x):
+        return inputs - x
+
+    (plain, twin), x = subclass("kipf-after", update), features()
+    assert_close(twin(x, EDGES), plain(x, EDGES) - plain.lin(x))
+
+
 def test_hooks_see_and_change_each_step():
     conv, x, seen = build("sum"), features(), []
     conv.register_propagate_forward_pre_hook(lambda layer, inputs: seen.append((layer, inputs[0])))
@@ -226,10 +234,12 @@ def test_any_expression_equals_its_dense_matrix(steps, fuse, weighted):
 def test_an_adjacency_never_goes_stale(name):
     conv, x, edges, weight = build(name), features(), EDGES.clone(), torch.rand(9, 1).double()
     graph, wanted = pc.Adjacency.from_edges(edges, NODES, weight), conv(x, EDGES, weight.clone())
+    reweighted = pc.Adjacency.from_edges(edges, NODES).with_weight(weight)
     with torch.no_grad():
-        conv(x, graph)
+        conv(x, graph), conv(x, reweighted)
     edges.random_(NODES)
     weight.numpy()[:4] = 9
+    assert_close(conv(x, reweighted), wanted)
     assert_same_with_gradients(conv(x, graph), wanted, [x])
     weight.requires_grad_()
     assert_same_with_gradients(conv(x, graph), conv(x, EDGES, weight), [x, weight])

@@ -40,7 +40,7 @@ def read_sides(x: Nodes, edges: GraphLike, weight: Tensor | None, size: Size, fl
     elif weight is not None and edges.edge_weight is not None:
         raise ValueError("this Adjacency already has weights; pass edge_weight to only one of the two")
     else:
-        graph = edges if weight is None else edges.with_weight(weight)
+        graph = edges if weight is None else edges.with_weight(weight, copy=False)
     if not torch.jit.is_tracing() and size is not None:
         found = graph.num_senders, graph.num_receivers
         if any(given is not None and given != count for given, count in zip(size, found, strict=True)):

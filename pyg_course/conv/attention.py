@@ -92,35 +92,37 @@ class AttentionConv(FusedPassing):
         if isinstance(return_attention_weights, tuple | list):
             raise TypeError("pass size by name, as size=...")
         senders, receivers, graph, is_bipartite = self.read(x, edge_index, edge_weight, size)
-        is_bipartite = is_bipartite or self.lin_dst is not None
-        h, own = self.lin(senders, self.bias), None
-        if receivers is not None and is_bipartite:
-            own = (self.lin_dst or self.lin)(receivers, self.bias)
-        keep = None
-        if self.training and self.dropout > 0:
-            terms = graph.num_edges + (0 if receivers is None else graph.num_receivers)
-            keep = kernels.dropout_mask((*h.shape[:-2], terms, self.heads), self.dropout, h.device)
-
+        h, is_bipartite = self.lin(senders, self.bias), is_bipartite or self.lin_dst is not None
+        own = (
+            (self.lin_dst or self.lin)(receivers, self.bias)
+            if is_bipartite and receivers is not None
+            else None
+        )
+        keep = self._dropout_mask(h, graph.num_edges + (0 if receivers is None else graph.num_receivers))
         has_kernel = receivers is not None and self.reduction == "sum" and not return_attention_weights
         if has_kernel and self.fuses(h):
             out = self.message_and_aggregate(graph, h, own, keep)
             return out if self.concat else self._by_head(out).mean(-2)
-        own = own if is_bipartite else h[..., : graph.num_receivers, :]
+
         h, own = self._by_head(h), None if own is None else self._by_head(own)
+        if not is_bipartite:
+            own = h if receivers is senders else h[..., : graph.num_receivers, :, :]
+        out, alpha = self._attend(graph, h, own, is_bipartite, keep)
+        out = out.flatten(-2) if self.concat else out.mean(-2)
+        return (out, self._listed(graph, alpha, is_bipartite)) if return_attention_weights else out
+
+    def _attend(
+        self, graph: Adjacency, h: Tensor, own: Tensor | None, is_bipartite: bool, keep: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """hᵢ = Σⱼ αᵢⱼ h'ⱼ + αᵢᵢ h'ᵢ, and α."""
         alpha = self._weights(graph, h, own, is_bipartite)
         alpha = (alpha if keep is None else alpha * keep).to(h.dtype)
         on_edges, on_self = alpha[..., : graph.num_edges, :], alpha[..., graph.num_edges :, :]
-        complete = None if own is None else lambda neighbors: neighbors + on_self[..., None] * own
-        out = self.send(graph, h, own, alpha=on_edges, complete=complete)
-        out = out.flatten(-2) if self.concat else out.mean(-2)
-        return (
-            (out, self._listed(graph, on_edges, None if is_bipartite else on_self))
-            if return_attention_weights
-            else out
-        )
+        add_own = None if own is None else lambda neighbors: neighbors + on_self[..., None] * own
+        return self.send(graph, h, own, alpha=on_edges, complete=add_own), alpha
 
     def _weights(self, graph: Adjacency, h: Tensor, own: Tensor | None, is_bipartite: bool) -> Tensor:
-        """softmaxⱼ(sᵢⱼ) for each edge j → i, and then for each receiver's own term."""
+        """αᵢⱼ = softmaxⱼ(sᵢⱼ) for each edge j → i, and then for each receiver's own term."""
         j, i = graph.edge_index[0], graph.edge_index[1]
         scores = (h * self.att_src).sum(-1).index_select(-2, j)
         if own is None:
@@ -144,12 +146,18 @@ class AttentionConv(FusedPassing):
             h, self.att_src[0], self.att_dst[0], *graph.rows_for(h), self.negative_slope, keep
         )
 
+    def _dropout_mask(self, h: Tensor, terms: int) -> Tensor | None:
+        if not self.training or not self.dropout:
+            return None
+        return kernels.dropout_mask((*h.shape[:-2], terms, self.heads), self.dropout, h.device)
+
     def _by_head(self, h: Tensor) -> Tensor:
         return h.reshape(*h.shape[:-1], self.heads, self.out_channels)
 
-    def _listed(self, graph: Adjacency, on_edges: Tensor, on_self: Tensor | None) -> tuple[Tensor, Tensor]:
+    def _listed(self, graph: Adjacency, alpha: Tensor, is_bipartite: bool) -> tuple[Tensor, Tensor]:
         edges = graph.edge_index if self.flow == "source_to_target" else graph.edge_index.flip(0)
-        if on_self is None:
+        on_edges, on_self = alpha[..., : graph.num_edges, :], alpha[..., graph.num_edges :, :]
+        if is_bipartite:
             return edges, on_edges
         counted, nodes = edges[0] != edges[1], torch.arange(graph.num_receivers, device=edges.device)
         edges = torch.cat([edges[:, counted], nodes.expand(2, -1)], dim=1)

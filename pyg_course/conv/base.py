@@ -65,9 +65,12 @@ class FusedPassing(MessagePassing):
 
     def send(self, graph: Adjacency, senders: Tensor, receivers: Tensor | None, **kwargs: Any) -> Tensor:
         """`propagate` over the edges in the caller's order and direction, as masks and hooks expect."""
-        x, size = (senders, receivers), (graph.num_senders, graph.num_receivers)
+        x: Any = senders if receivers is senders else (senders, receivers)
+        size = graph.num_senders, graph.num_receivers
         if self.flow == "target_to_source":
-            return self.propagate(graph.edge_index.flip(0), size[::-1], x=x[::-1], **kwargs)
+            return self.propagate(
+                graph.edge_index.flip(0), size[::-1], x=x if x is senders else x[::-1], **kwargs
+            )
         return self.propagate(graph.edge_index, size, x=x, **kwargs)
 
     def propagate(self, edge_index: Any, size: Any = None, **kwargs: Any) -> Tensor:

@@ -39,6 +39,8 @@ class OperatorPassing(FusedPassing):
         """update(operator(A) X W + plus) + b"""
         (senders, receivers, graph, is_bipartite), reduction = x, self.reduction
         matrix = self.operator(Operator(graph, senders.dtype, is_bipartite))
+        if not isinstance(matrix, Operator):
+            raise TypeError("operator must return an expression in A; for I alone, write 0 * A + I")
         by, is_linear = matrix.coefficients(reduction), reduction in ("sum", "mean")
         if receivers is None:
             by = by._replace(own=None)
@@ -88,7 +90,8 @@ class OperatorPassing(FusedPassing):
         )
         if lin is not None and self.reduction in ("sum", "mean"):
             if not x.is_bipartite:
-                receivers = (senders := lin(senders))[..., : graph.num_receivers, :]
+                senders = lin(senders)
+                receivers = senders if x.receivers is x.senders else senders[..., : graph.num_receivers, :]
             else:
                 shares_map = receivers is not None and receivers.size(-1) == senders.size(-1)
                 senders, receivers = lin(senders), lin(receivers) if shares_map else receivers

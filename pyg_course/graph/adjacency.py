@@ -70,9 +70,7 @@ class Adjacency:
             )
         edge_index = checked_index(edge_index)
         graph = Adjacency(edge_index.clone() if copy else edge_index, edge_weight, size, whole)
-        if copy and graph._weight is not None and not graph.is_learned:
-            graph._weight = graph._weight.clone()
-        return graph
+        return graph._with_own_weights() if copy else graph
 
     @staticmethod
     def from_data(data: Data, copy: bool = True) -> "Adjacency":
@@ -135,14 +133,14 @@ class Adjacency:
 
         return self.derived("t", flipped)
 
-    def with_weight(self, edge_weight: Tensor | None) -> "Adjacency":
+    def with_weight(self, edge_weight: Tensor | None, copy: bool = True) -> "Adjacency":
         """The same edges under other weights, without sorting them again."""
         size = self.num_senders, self.num_receivers
         graph = Adjacency(self.edge_index, edge_weight, size, self.whole, self._incoming)
         graph._outgoing = (
             self.outgoing if torch.is_grad_enabled() and not is_transformed() else self._outgoing
         )
-        return graph
+        return graph._with_own_weights() if copy else graph
 
     def trim(self, num_senders: int, num_receivers: int, num_edges: int) -> "Adjacency":
         """The first `num_edges` edges of a sampled batch: those that its first receivers need."""
@@ -189,6 +187,11 @@ class Adjacency:
     def sum(self, x: Tensor, by: Coefficients, bias: Tensor | None = None) -> Tensor:
         """The fused weighted sum that `by` describes."""
         return kernels.weighted_sum(x, *self.rows_for(x), self.edge_index, by, bias)
+
+    def _with_own_weights(self) -> "Adjacency":
+        if self._weight is not None and not self.is_learned:
+            self._weight = self._weight.clone()
+        return self
 
     def _compressed(self, by: int) -> Rows:
         ends, size = self.edge_index.unbind(), (self.num_senders, self.num_receivers)

@@ -14,7 +14,7 @@ from pyg_course.errors import InputError
 
 
 class Signature:
-    """`forward(x, edge_index)`, with `edge_weight`, `edge_attr` and `batch` where it names them.
+    """`forward(x, edge_index)`, with `edge_weight`, `batch` or any other attribute where it names them.
 
     A network that ignores the edges takes `x` alone, and one whose only argument is `data` gets a `Data`.
     """
@@ -26,24 +26,36 @@ class Signature:
         self.required = [
             p.name for p in parameters if p.default is p.empty and p.kind == p.POSITIONAL_OR_KEYWORD
         ]
-        self.takes_data = self.required in (["data"], ["batch"], ["graph"])
+        self.takes_data = len(self.required) == 1 and self.required[0] in ("data", "batch", "graph", "g")
 
     def takes(self, name: str) -> bool:
-        return self.takes_data or name in self.names
+        is_second = name == "edge_index" and (self.is_open or self.names[1:2] not in ([], ["batch"]))
+        return self.takes_data or name in self.names or is_second
 
-    def call(self, module: nn.Module, x: Tensor | None, edge_index: Tensor, **more: Tensor | None) -> Any:
+    def call(self, module: nn.Module, x: Tensor | None, edge_index: Tensor, **more: Any) -> Any:
         if self.takes_data:
             return module(Data(x=x, edge_index=edge_index, **more))
-        reads_edges = self.is_open or self.names[1:2] not in ([], ["batch"])
-        ordered: list[Any] = [x, edge_index] if reads_edges else [x]
+        given = {"x": x, "edge_index": edge_index, **more}
+        named = {
+            n: given[n] for n in self.names if n in given and (given[n] is not None or n in self.required)
+        }
+        if self.required and named.keys() >= set(self.required):
+            leading = [named.pop(name) for name in self.required]
+            return module(*leading, **named)
+        ordered: list[Any] = [x, edge_index] if self.takes("edge_index") else [x]
         if (
             more.get("batch") is not None
             and "batch" not in self.names
             and (self.is_open or len(self.required) == 3)
         ):
             ordered.append(more["batch"])
-        named = {name: value for name, value in more.items() if value is not None or name in self.required}
-        return module(*ordered, **{name: value for name, value in named.items() if name in self.names})
+        if missing := [name for name in self.required[len(ordered) :] if name not in named]:
+            raise InputError(
+                f"{type(module).__name__} takes {missing[0]}, but the data has no tensor of that name"
+            )
+        return module(
+            *ordered, **{n: value for n, value in named.items() if n not in self.names[: len(ordered)]}
+        )
 
 
 def parameter_of(module: nn.Module) -> Tensor:

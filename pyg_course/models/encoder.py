@@ -1,5 +1,6 @@
 """K layers of any kind, then any number of weight-free hops."""
 
+from collections.abc import Iterable, Mapping
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -27,20 +28,28 @@ class Inputs(NamedTuple):
         None  # of a sampled batch: for each hop, the edges that the next one needs
     )
     batch: Tensor | None = None  # of a union of graphs: the graph of each node
+    extras: Mapping[str, Any] = {}  # other attributes, for a module that asks for them
 
     @staticmethod
     def of(x: Features, edges: GraphLike, weight: Tensor | None, edge_attr: Tensor | None = None) -> "Inputs":
         if not isinstance(edges, Adjacency):
             return Inputs(x, Adjacency.from_edges(edges, x.size(-2), weight, copy=False), edge_attr)
-        return Inputs(x, edges if weight is None else edges.with_weight(weight), edge_attr)
+        return Inputs(x, edges if weight is None else edges.with_weight(weight, copy=False), edge_attr)
 
     @staticmethod
-    def from_data(data: Data, trim: bool = True) -> "Inputs":
+    def from_data(data: Data, trim: bool = True, extras: Iterable[str] = ()) -> "Inputs":
         graph, trimmed = Adjacency.from_data(data, copy=False), None
         if trim and data.get("num_sampled_edges"):
             nodes, edges = list(accumulate(data.num_sampled_nodes)), list(accumulate(data.num_sampled_edges))
             trimmed = [graph.trim(nodes[k + 1], nodes[k], edges[k]) for k in reversed(range(len(edges)))]
-        return Inputs(torch.as_tensor(data.x), graph, data.edge_attr, trimmed, data.batch)
+        return Inputs(
+            torch.as_tensor(data.x),
+            graph,
+            data.edge_attr,
+            trimmed,
+            data.batch,
+            {name: data[name] for name in extras},
+        )
 
 
 class State(NamedTuple):

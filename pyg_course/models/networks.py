@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.data import Data
 from torch_geometric.nn import global_add_pool, global_max_pool, global_mean_pool
 
 from pyg_course import kernels
@@ -44,8 +45,14 @@ class Model(nn.Module):
         return self.encoder.is_opaque
 
     def takes(self, name: str) -> bool:
-        """Whether it reads `edge_weight` or `edge_attr`."""
-        return self.encoder.takes_weights if name == "edge_weight" else bool(self.encoder.edge_dim)
+        """Whether it reads `edge_index`, `edge_weight` or `edge_attr`."""
+        return {"edge_weight": self.encoder.takes_weights, "edge_attr": self.encoder.edge_dim > 0}.get(
+            name, True
+        )
+
+    def extras(self, data: Data) -> list[str]:
+        """The other attributes that it reads."""
+        return []
 
     def encode(self, inputs: Inputs) -> Tensor:
         return self.encoder.encode(inputs)

@@ -46,7 +46,7 @@ class Objective(nn.Module):
         """PyG's `y` in our form. A negative class is unknown."""
         if y is None:
             raise InputError("the data has no labels: set its attribute y")
-        y = y.reshape(len(y), -1).to(self.center.dtype, copy=True)
+        y = torch.as_tensor(y).reshape(len(y), -1).to(self.center.dtype, copy=True)
         if y.size(1) != len(self.targets):
             raise InputError(f"the model has {len(self.targets)} target(s), but y has {y.size(1)} column(s)")
         for column, target in zip(y.unbind(1), self.targets, strict=True):

@@ -1,10 +1,12 @@
 """Any `nn.Module` in the form that the node and graph tasks train."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.data import Data
 
 from pyg_course.errors import InputError
 from pyg_course.models.calling import Signature, evaluating, parameter_of
@@ -14,6 +16,9 @@ from pyg_course.models.objective import Objective
 from pyg_course.settings import Settings
 from pyg_course.targets import Target
 
+log = logging.getLogger(__name__)
+_PASSED_APART = ("x", "y", "edge_index", "edge_weight", "edge_attr", "batch")
+_ONE_CLASS = "a negative class is unknown, which leaves y only one; write two classes as 0 and 1"
 _TARGETS = "pyg_course_targets"  # a plain attribute, so the module's state_dict stays its own
 
 
@@ -50,6 +55,11 @@ class Wrapped(Predictor):
     def takes(self, name: str) -> bool:
         return self.signature.takes(name)
 
+    def extras(self, data: Data) -> list[str]:
+        """Never the labels or the masks, whatever it names."""
+        names = [name for name, value in data.items() if isinstance(value, Tensor) and self.takes(name)]
+        return [name for name in names if name not in _PASSED_APART and not name.endswith("_mask")]
+
     def layer_parameters(self) -> list[list[nn.Parameter]]:
         if not isinstance(self.settings.weight_decay, int | float):
             raise InputError("a module of your own takes one weight_decay for all its parameters")
@@ -58,7 +68,7 @@ class Wrapped(Predictor):
     def encode(self, inputs: Inputs) -> Tensor:
         x: Any = inputs.x if inputs.x.shape[1:] != (0,) else None
         more = {"edge_weight": inputs.graph.edge_weight, "edge_attr": inputs.edge_attr, "batch": inputs.batch}
-        out = self.signature.call(self.module, x, inputs.graph.as_index(), **more)
+        out = self.signature.call(self.module, x, inputs.graph.as_index(), **more, **inputs.extras)
         rows, kind = (
             (inputs.graph.num_senders, "node")
             if inputs.batch is None
@@ -89,18 +99,27 @@ def infer_targets(y: Tensor | None, width: int) -> list[Target]:
     """
     if y is None:
         raise InputError("the data has no y to show what the module predicts; set y, or call fit first")
+    y = torch.as_tensor(y)
     columns = y.reshape(len(y), -1).double().unbind(1)
     known = [column[~column.isnan()] for column in columns]
     if len(columns) == 1 and width > 1 and not known[0].frac().any():
+        if (known[0] < 0).any() and len(known[0].unique()) == 2:
+            raise InputError(_ONE_CLASS)
         if len(known[0]) and known[0].max() >= width:
             raise InputError(f"y has the class {known[0].max():.0f}, but the module has only {width} outputs")
         return [Target("y", tuple(map(str, range(width))))]
     if len(columns) != width:
         raise InputError(f"y has {len(columns)} column(s) of numbers, but the module has {width} outputs")
+    if width > 1 and bool((y.sum(1) == 1).all()):
+        log.warning(
+            "Each row of y sums to 1, but its columns are read as separate targets. For one class, use y.argmax(1)."
+        )
     targets = []
     for k, values in enumerate(known):
         values = values if y.is_floating_point() else values[values >= 0]  # a negative class is unknown
         is_binary = bool(torch.isin(values, values.new_tensor([0, 1])).all())
+        if len(values) < len(known[k]) and len(values.unique()) < 2:
+            raise InputError(_ONE_CLASS)
         if not is_binary and not y.is_floating_point():
             raise InputError(
                 f"y holds integers up to {values.max():.0f}, but the module has one output for them; "

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 
 from pyg_course.data.graph_set import GraphSet
 from pyg_course.errors import InputError
@@ -30,6 +30,8 @@ class GraphTask(Task):
         super().__init__(model, settings, device)
         self.graphs = data if isinstance(data, GraphSet) else GraphSet(data)
         self.data = model_inputs(self.graphs.union, model)
+        self.extras = model.extras(self.graphs.union)
+        self.extras += ["num_graphs"] * ("ptr" in self.extras)
         forget_graphs(model, in_batches=True)
         model.settle(self.graphs.y, lambda: self._inputs(torch.arange(min(2, len(self.graphs)))))
         unknown = torch.full((len(self.graphs), len(model.objective.targets)), torch.nan)
@@ -51,7 +53,11 @@ class GraphTask(Task):
         return rows[torch.randperm(len(rows))].tensor_split(-(-len(rows) // self.settings.batch_size))
 
     def _inputs(self, rows: Tensor) -> Inputs:
-        return Inputs.from_data(self.graphs.batch(rows, self.data).to(self.device))
+        batch = self.graphs.batch(rows, self.data)
+        if self.extras:  # PyG knows how to cut any attribute, though slowly
+            cut = Batch.from_data_list(self.graphs.union[rows])
+            batch.update({name: getattr(cut, name) for name in self.extras})
+        return Inputs.from_data(batch.to(self.device), extras=self.extras)
 
     def fetch(self, key: Tensor, seed: int) -> tuple[Inputs, Tensor]:
         return self._inputs(key), self.y[key]

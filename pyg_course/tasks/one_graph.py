@@ -30,6 +30,8 @@ class OneGraphTask(Task):
     def __init__(self, model: Any, data: Data, settings: Settings, device: torch.device) -> None:
         super().__init__(model, settings, device)
         self.data = model_inputs(data, model)
+        self.extras = model.extras(data)
+        self.data.update({name: data[name] for name in self.extras})
         self.loader: Any = None
         self._trains_whole = False
         self._has_own_ids = isinstance(ids := data.get("n_id"), Tensor) and not ids.cpu().equal(
@@ -39,7 +41,7 @@ class OneGraphTask(Task):
     @cached_property
     def whole(self) -> Inputs:
         """The whole graph on the device."""
-        inputs = Inputs.from_data(copy.copy(self.data).to(self.device))
+        inputs = Inputs.from_data(copy.copy(self.data).to(self.device), extras=self.extras)
         assert isinstance(inputs.x, Tensor)
         if not self._trains_whole or self.model.is_opaque or getattr(self.model, "reads_labels", False):
             return inputs
@@ -77,9 +79,19 @@ class OneGraphTask(Task):
         if self.model.settings.conv == "node-edge":
             raise InputError("the node-edge layer trains on whole graphs only; use the full loader")
         forget_graphs(self.model, in_batches=True)
+        if any(getattr(layer, "flow", None) == "target_to_source" for layer in self.model.modules()):
+            raise InputError(
+                "batches are cut along the edges' direction; flip edge_index in place of the layers' flow"
+            )
         depth = self.depth
         if loader is None:
-            if s.loader == "neighbor" and s.fan_out is None and self.model.is_opaque and not depth:
+            if (
+                s.loader == "neighbor"
+                and s.fan_out is None
+                and self.model.takes("edge_index")
+                and self.model.is_opaque
+                and not depth
+            ):
                 raise InputError("this model has no MessagePassing layer to show its depth; give fan_out")
             data = copy.copy(self.data)
             if self._fits(2 * data.x.nbytes):
@@ -132,44 +144,29 @@ class OneGraphTask(Task):
     def to_inputs(self, batch: Data) -> Inputs:
         batch = batch.to(self.device)
         if self.model.is_opaque:
-            return Inputs.from_data(batch, trim=False)._replace(batch=None)
+            return Inputs.from_data(batch, trim=False, extras=self.extras)._replace(batch=None)
         if not self.depth and "batch_size" in batch:
             batch.x = batch.x[: batch.batch_size]
         return Inputs.from_data(batch)
 
     def outputs(self, shown: Tensor | None = None, batch_size: int | None = None) -> Output:
         """Every node's exact output. `shown` holds the labels that a model which reads them may see."""
-        if batch_size is None and self._in_one_piece:
+        if self.model.is_opaque or (batch_size is None and self._in_one_piece):
             x = self.whole.x if shown is None else self.model.with_labels(self.whole.x, shown)
             return self.model.finish(self.model.encode(self.whole._replace(x=x)))
         x = self.data.x
         if shown is not None:
             x = torch.cat([x, self.model.objective.as_inputs(shown).to(x)], dim=1)
         size = batch_size or _BLOCK_NODES
-        if self.model.is_opaque:
-            encoded = self._encode_around_seeds(x, size)
-        else:
-            encoded = encode_in_blocks(self.model.encoder, x, self.data, size, self.device)
+        encoded = encode_in_blocks(self.model.encoder, x, self.data, size, self.device)
         parts = [self.model.finish(rows.to(self.device)) for rows in encoded.split(size)]
         return Output(*(torch.cat(column) for column in zip(*parts, strict=True)))
-
-    def _encode_around_seeds(self, x: Tensor, size: int) -> Tensor:
-        """One hop beyond the model's reach makes the degrees right that its layers count for themselves."""
-        forget_graphs(self.model, in_batches=True)
-        if not self.depth:
-            raise InputError("this model has no MessagePassing layer to show its depth; leave out batch_size")
-        data = copy.copy(self.data)
-        data.x = x
-        batches = neighbor_loader(data, [-1] * (self.depth + 1), size)
-        return torch.cat(
-            [self.model.encode(self.to_inputs(batch))[: batch.batch_size].cpu() for batch in batches]
-        )
 
     @cached_property
     def _in_one_piece(self) -> bool:
         """Kernels hold a few nodes × width matrices, however many edges there are; `message` does not."""
         data, width = self.data, self.model.settings.hidden
-        if self._trains_whole or self.model.is_opaque or self.model.settings.conv == "node-edge":
+        if self._trains_whole or self.model.settings.conv == "node-edge":
             return True
         if (
             not has_kernels(data.x.new_empty(0, device=self.device))

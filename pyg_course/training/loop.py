@@ -141,9 +141,7 @@ class _Trainer:
         self.best = [value.clone() for value in self.weights]
         self.progress, self.saved_at = Progress(), time.monotonic()
         if path is not None:
-            self.identity = repr(
-                (self.settings, self.ranks, task.fingerprint(), [w.shape for w in self.weights])
-            )
+            self.identity = repr((self.settings, self.ranks, task.fingerprint()))
             if packed := from_first_rank(path.read_bytes() if self.rank == 0 and path.exists() else None):
                 self.progress = checkpoints.unpack(
                     packed, path, self.model, self.optimizer, self.best, self.identity

@@ -74,7 +74,10 @@ def unpack(
         saved_run, saved = json.loads(tensors["about"].numpy().tobytes())
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
         raise InputError(f"{path} is damaged ({error}); delete it to train again") from error
-    if saved_run != run:
+    shapes = {f"model/{name}": value.shape for name, value in model.state_dict().items()}
+    if saved_run != run or shapes != {
+        name: v.shape for name, v in tensors.items() if name.startswith("model/")
+    }:
         raise InputError(
             f"{path} comes from other settings or data; repeat the first command, or start afresh"
         )
