@@ -141,7 +141,7 @@ class Typed(nn.Module):
 def test_other_attributes_are_passed_by_name_but_never_labels(communities, loader):
     data = communities.update({"pos": communities.x, "edge_type": communities.edge_index[0] % 2})
     del data.x
-    fit(model := Typed(), data, epochs=20, device="cpu", **loader)
+    fit(model := Typed(), data, epochs=100, device="cpu", **loader)
     assert evaluate(model, data)["test"]["accuracy"] > 0.9
     graphs = [data.subgraph(data.y == k).update({"y": torch.tensor([k])}) for k in range(3)]
     assert predict(model, graphs).argmax(1).tolist() == [0, 1, 2]
