@@ -1,3 +1,3 @@
-from pyg_course.cli import main
+from pyg_course.analysis.cli import main
 
 raise SystemExit(main())

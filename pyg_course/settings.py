@@ -1,11 +1,14 @@
 """Every setting of a network and its training. Imports nothing heavy, because `--help` shows it."""
 
+import logging
 import math
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Literal, get_args, get_origin
 
 from pyg_course.errors import InputError
 
+log = logging.getLogger(__name__)
 Conv = Literal[
     "sum",
     "diagonal",
@@ -27,8 +30,8 @@ _NOT_NEGATIVE = ("hops", "patience", "seed", "unit_length", "consistency", "pair
 
 
 @dataclass(frozen=True)
-class Settings:
-    """A network and how to train it.
+class Network:
+    """The network.
 
     Args:
         conv: The layer; "none" is a linear map that ignores the graph.
@@ -53,30 +56,6 @@ class Settings:
         node_dropout: Share of nodes whose input is blanked at each step.
         attention_dropout: Dropout on attention weights.
         label_inputs: Share of training labels shown as inputs at each step; the others are predicted.
-        epochs: Most passes over the training data.
-        lr: Adam's learning rate.
-        anneal: Lower the learning rate to zero along a cosine.
-        weight_decay: One value, or one for each layer and then one for the head.
-        select: Keep the weights of the best validation epoch, or of the last.
-        patience: Stop after this many epochs with no better validation score; 0 never stops early.
-        validate_every: Epochs between validations.
-        pair_loss: Add the pair loss on the training nodes' embeddings.
-        pair_form: A true dot product, or log-sigmoid per coordinate of the log-probabilities.
-        pair_weight: Weight of the pair loss.
-        label_weight: Weight of the loss on labels.
-        consistency: Weight of the loss that makes noisy passes agree on every node.
-        consistency_ramp: Epochs over which that weight rises from zero, so that it does not lock in early guesses.
-        views: Noisy passes per step for that loss.
-        temperature: Sharpens their mean prediction; for embeddings, divides the cosine.
-        margin: For embeddings, the cosine at which a pair is as likely an edge as not.
-        hidden_edges: For links and embeddings, the share of edges hidden from the layers and predicted.
-        loader: Train on the whole graph, on sampled neighbourhoods or on parts of a partition.
-        fan_out: Neighbours sampled at each hop, -1 for all; by default 10 at each.
-        batch_size: Seed nodes or graphs in a batch.
-        parts: Parts of the partition.
-        parts_per_batch: Parts joined into one batch.
-        seed: Seed of the first run.
-        device: "auto" takes the GPU when there is one; else "cpu", "cuda", "cuda:1", ...
     """
 
     conv: Conv = "kipf"
@@ -102,6 +81,21 @@ class Settings:
     attention_dropout: float = 0.0
     label_inputs: float = 0.0
 
+
+@dataclass(frozen=True)
+class Schedule:
+    """The optimiser, and which epoch is kept.
+
+    Args:
+        epochs: Most passes over the training data.
+        lr: Adam's learning rate.
+        anneal: Lower the learning rate to zero along a cosine.
+        weight_decay: One value, or one for each layer and then one for the head.
+        select: Keep the weights of the best validation epoch, or of the last.
+        patience: Stop after this many epochs with no better validation score; 0 never stops early.
+        validate_every: Epochs between validations.
+    """
+
     epochs: int = 200
     lr: float = 0.01
     anneal: bool = False
@@ -109,6 +103,25 @@ class Settings:
     select: Literal["best", "last"] = "best"
     patience: int = 0
     validate_every: int = 1
+
+
+@dataclass(frozen=True)
+class Losses:
+    """What is minimised.
+
+    Args:
+        pair_loss: Add the pair loss on the training nodes' embeddings.
+        pair_form: A true dot product, or log-sigmoid per coordinate of the log-probabilities.
+        pair_weight: Weight of the pair loss.
+        label_weight: Weight of the loss on labels.
+        consistency: Weight of the loss that makes noisy passes agree on every node.
+        consistency_ramp: Epochs over which that weight rises from zero, so that it does not lock in early guesses.
+        views: Noisy passes per step for that loss.
+        temperature: Sharpens their mean prediction; for embeddings, divides the cosine.
+        margin: For embeddings, the cosine at which a pair is as likely an edge as not.
+        hidden_edges: For links and embeddings, the share of edges hidden from the layers and predicted.
+    """
+
     pair_loss: bool = False
     pair_form: Literal["dot", "coordinate"] = "dot"
     pair_weight: float = 0.1
@@ -120,13 +133,46 @@ class Settings:
     margin: float = 0.0
     hidden_edges: float = 0.0
 
+
+@dataclass(frozen=True)
+class Batches:
+    """How the data is cut into batches.
+
+    Args:
+        loader: Train on the whole graph, on sampled neighbourhoods or on parts of a partition.
+        fan_out: Neighbours sampled at each hop, -1 for all; by default 10 at each.
+        batch_size: Seed nodes or graphs in a batch.
+        parts: Parts of the partition.
+        parts_per_batch: Parts joined into one batch.
+    """
+
     loader: Literal["full", "neighbor", "cluster"] = "full"
     fan_out: list[int] | None = None
     batch_size: int = 128
     parts: int = 8
     parts_per_batch: int = 4
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Chance and hardware.
+
+    Args:
+        seed: Seed of the first run.
+        device: "auto" takes the GPU when there is one; else "cpu", "cuda", "cuda:1", ...
+    """
+
     seed: int = 0
     device: str = "auto"
+
+
+GROUPS = (Network, Schedule, Losses, Batches, Machine)
+NETWORK = tuple(field.name for field in fields(Network))
+
+
+@dataclass(frozen=True)
+class Settings(Machine, Batches, Losses, Schedule, Network):
+    """A network and how to train it: the fields of all five groups, each of which describes its own."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -168,9 +214,48 @@ class Settings:
         """How many edges away a node's output can see."""
         return self.hops + (0 if self.conv == "none" else self.layers)
 
-    def network_differences(self, other: "Settings") -> list[str]:
-        """The settings that shape the network, which are those listed before `epochs`, where the two differ."""
-        names = [field.name for field in fields(self)]
-        return [
-            name for name in names[: names.index("epochs")] if getattr(self, name) != getattr(other, name)
-        ]
+    @property
+    def updates_edges(self) -> bool:
+        """Whether the layers keep a state for each edge, and so need the whole graph and take `edge_attr`."""
+        return self.conv == "node-edge"
+
+    def with_training(self, other: "Settings") -> "Settings":
+        """This network, trained as `other` says."""
+        return replace(other, **{name: getattr(self, name) for name in NETWORK})
+
+    def uses(self, name: str, task: str | None) -> bool:
+        """Whether the setting has any effect. `task` is a command's name, or None if that is not known."""
+
+        def is_for(*tasks: str) -> bool:
+            return task is None or task in tasks
+
+        conditions = {
+            "heads attention_dropout": self.conv == "attention",
+            "aggr": self.conv == "self-weight",
+            "self_loops": self.conv == "kipf",
+            "combine": self.conv == "residual",
+            "update": self.updates_edges,
+            "teleport": self.hops > 0,
+            "head": is_for("nodes", "graphs"),
+            "pooling": is_for("graphs"),
+            "select patience validate_every": is_for("nodes", "links", "graphs"),
+            "pair_form pair_weight": self.pair_loss,
+            "label_weight": is_for("nodes"),
+            "consistency_ramp views": self.consistency > 0,
+            "temperature": self.consistency > 0 or is_for("cluster"),
+            "margin": is_for("cluster"),
+            "hidden_edges": is_for("links", "cluster"),
+            "fan_out": self.loader == "neighbor",
+            "batch_size": self.loader == "neighbor" or is_for("graphs"),
+            "parts parts_per_batch": self.loader == "cluster",
+        }
+        return all(holds for names, holds in conditions.items() if name in names.split())
+
+
+def warn_if_idle(given: Iterable[str], networks: Sequence[Settings], task: str | None = None) -> None:
+    """Name the settings that the user gave and that none of the networks uses."""
+    if idle := sorted(name for name in given if not any(each.uses(name, task) for each in networks)):
+        log.warning(
+            "Without effect for this layer, task or loader: %s.",
+            ", ".join(f"{name} (--{name.replace('_', '-')})" for name in idle),
+        )

@@ -1,6 +1,7 @@
 """What a model predicts."""
 
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,10 @@ class Target:
     @property
     def multiclass(self) -> bool:
         return self.classes is not None and len(self.classes) > 2
+
+    def likeliest(self, probabilities: Any) -> Any:
+        """The position of each row's class, from what `predict` returns."""
+        return probabilities.argmax(1) if self.multiclass else probabilities[:, 0] > 0.5
 
     @property
     def width(self) -> int:

@@ -1,15 +1,14 @@
 """Train the same network with every layer, and with no graph at all, and compare their accuracy."""
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pyg_course import Settings, plots
-from pyg_course.flags import exit_status, parse, pick
-from pyg_course.options import DataRoot, PlanetoidOptions, RunOptions
+import pyg_course as pc
+from pyg_course import plots, runs
 
 CONFIG = Path(__file__).resolve().parents[1] / "configs" / "compare.yaml"
+# Add your own as "name": {"conv": YourLayer}.
 LAYERS: dict[str, dict[str, Any]] = {
     "no graph": {"conv": "none"},
     **{conv: {"conv": conv} for conv in ("sum", "diagonal", "self-weight", "mean", "kipf", "max", "min")},
@@ -22,49 +21,66 @@ LAYERS: dict[str, dict[str, Any]] = {
 }
 
 
+@dataclass(frozen=True)
+class Comparison:
+    """What is compared.
+
+    Args:
+        dataset: Cora or CiteSeer.
+        data_root: Where public data lies; by default PYG_COURSE_DATA, else the user's cache folder.
+        conv: Only the forms of this layer, beside no graph; by default every layer.
+    """
+
+    dataset: str = "Cora"
+    data_root: str | None = None
+    conv: str | None = None
+
+
 def main() -> None:
-    values = parse(
-        [PlanetoidOptions, DataRoot, RunOptions, Settings], __doc__, default_config=CONFIG, chosen=Settings
+    asked, options, settings = runs.read_flags(
+        __doc__, CONFIG, Comparison, runs.RunOptions, pc.Settings, task=None
     )
-    # Imported only now, so that --help and mistakes in the flags do not wait for torch.
-    import pandas as pd
+    import pandas as pd  # only now, so that --help does not wait for them
+    import torch
 
-    from pyg_course import NodeModel, evaluate
-    from pyg_course.data.planetoid import load_planetoid
-    from pyg_course.workflows.run import Run
+    from pyg_course.data.planetoid import load_planetoid, topics
 
-    settings, data = pick(Settings, values), load_planetoid(values["dataset"], values["data_root"])
-    run = Run(
-        values, "comparison", "python scripts/compare_aggregations.py", ["comparison.png"], ["comparison.csv"]
+    data, target = load_planetoid(asked.dataset, asked.data_root), topics(asked.dataset)
+    outputs: dict[str, Any] = {"pictures": ["comparison.png"], "results": ["comparison.csv"]}
+    folder = runs.open_folder(
+        "comparison", "python scripts/compare_aggregations.py", asked, options, settings, **outputs
     )
-    build, results = partial(NodeModel, data.num_features, int(data.y.max()) + 1), {}
+
+    results = {}
     for name, layer in LAYERS.items():
-        if values["conv"] in (None, layer["conv"]) or name == "no graph":
-            models = [run.train(name, build, data, replace(settings, **layer), seed)[0] for seed in run.seeds]
-            results[name] = run.summarise([evaluate(model, data) for model in models])
+        if asked.conv not in (None, layer["conv"]) and name != "no graph":
+            continue
+        trials = []
+        for seed in options.seeds_from(settings.seed):
+            torch.manual_seed(seed)
+            model = pc.NodeModel(data.num_features, target, replace(settings, seed=seed, **layer))
+            pc.fit(model, data, checkpoint=folder.checkpoint(name, seed))
+            trials.append(runs.Trial(seed, pc.evaluate(model, data)))
+        results[name] = runs.summarise(name, trials)
 
     rows = [
         (name, r["validation"]["accuracy"], r["test"]["accuracy"], r["std"]["test"]["accuracy"])
         for name, r in results.items()
     ]
-    table = pd.DataFrame(rows, columns=["layer", "validation", "test", "test_std"]).sort_values(
-        "validation", ascending=False
-    )
-    best = table["layer"].iloc[0]
-    if run.writes:
+    table = pd.DataFrame(rows, columns=["layer", "validation", "test", "test_std"])
+    table = table.sort_values("validation", ascending=False)
+    if folder.writes:
         print(table.to_string(index=False, float_format="%.3f"))
-        metrics = results[best] | {
-            "chosen": {"name": best},
-            "baselines": {"no graph": results["no graph"]},
-            "layers": results,
-        }
-        run.finish(metrics, {"comparison.csv": table})
+    metrics = results[table["layer"].iloc[0]] | {
+        "baselines": {"no graph": results["no graph"]},
+        "layers": results,
+    }
+    runs.save_tables(folder, metrics, {"comparison.csv": table})
+
     seeds = {name: [seed["test"]["accuracy"] for seed in result["seeds"]] for name, result in results.items()}
-    run.draw(
-        "comparison.png", lambda path: plots.comparison(path, seeds, f"{values['dataset']} test accuracy")
-    )
-    run.close()
+    folder.draw("comparison.png", plots.comparison, seeds, f"{asked.dataset} test accuracy")
+    folder.tidy()
 
 
 if __name__ == "__main__":
-    raise SystemExit(exit_status(main))
+    raise SystemExit(runs.exit_status(main))

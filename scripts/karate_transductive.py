@@ -3,11 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from pyg_course import Settings, plots
-from pyg_course.flags import exit_status, parse, pick
-from pyg_course.options import RunOptions
+import pyg_course as pc
+from pyg_course import plots, runs
 
 CONFIG = Path(__file__).resolve().parents[1] / "configs" / "karate.yaml"
 PICTURES = ("adjacency.png", "groups.png", "training.gif", "learning_curves.png")
@@ -25,40 +22,63 @@ class Karate:
 
 
 def main() -> None:
-    values = parse([Karate, RunOptions, Settings], __doc__, default_config=CONFIG)
-    # Imported only now, so that --help and mistakes in the flags do not wait for torch.
-    from pyg_course import NodeModel, predict
-    from pyg_course.data.karate import load_karate
-    from pyg_course.workflows.applying import prediction_table
-    from pyg_course.workflows.contest import Candidate
-    from pyg_course.workflows.labelled import study_nodes
-    from pyg_course.workflows.published import class_names, named
-    from pyg_course.workflows.report import write_report
-    from pyg_course.workflows.run import Run
-
-    settings = pick(Settings, values)
-    data, target = load_karate(values["four_groups"])
-    graph, run = named(data, target), Run(values, "karate", "python scripts/karate_transductive.py", PICTURES)
-
-    guesses: list[np.ndarray] = []
-
-    def record(model: NodeModel) -> None:
-        guesses.append(prediction_table([target], predict(model, data), graph.ids)["prediction"].to_numpy())
-
-    result = study_nodes(
-        run, graph, [Candidate(settings.conv, settings)], record if values["plots"] else None
+    karate, options, settings = runs.read_flags(__doc__, CONFIG, Karate, runs.RunOptions, pc.Settings)
+    folder = runs.open_folder(
+        "karate", "python scripts/karate_transductive.py", karate, options, settings, pictures=PICTURES
     )
-    run.publish(result)
+    import torch  # only now, so that --help does not wait for it
 
-    edges, truth, labelled = data.edge_index.numpy(), class_names(graph), data.train_mask.numpy()
+    from pyg_course.data.graphs import read_graph
+    from pyg_course.data.karate import load_karate
+
+    # Data: each member's features are a row of I, and only the rows in train_mask are learned from.
+    data, target = load_karate(karate.four_groups)
+
+    trials: list[runs.Trial] = []
+    guesses = []
+
+    def record_guess() -> None:
+        guesses.append(target.likeliest(pc.predict(model, data)))
+
+    for seed in options.seeds_from(settings.seed):
+        torch.manual_seed(seed)
+
+        # Model: add conv=YourLayer, or put any module with forward(x, edge_index) here.
+        model = pc.NodeModel(data.num_features, target, settings, seed=seed)
+
+        # Loader: 34 nodes need none, but --loader names one for `fit` to build.
+        loader = None
+
+        history = pc.fit(
+            model,
+            data,
+            loader,
+            settings=settings,
+            seed=seed,
+            checkpoint=folder.checkpoint(settings.conv, seed),
+            after_epoch=record_guess if options.plots and not trials else None,
+        )
+        scores = pc.evaluate(model, data)
+        if "test" in scores:
+            embedding = pc.predict(model, data, embeddings=True)
+            scores["test"] |= pc.separation(embedding[data.test_mask], data.y[data.test_mask])
+        trials.append(runs.Trial(seed, scores, model, history))
+
+    graph = read_graph(data).named_classes(target)
+    result = runs.network_result(graph, data, trials[0], runs.summarise(settings.conv, trials))
+    runs.save(folder, result)
+
+    # Pictures
+    edges, labelled = data.edge_index.numpy(), data.train_mask.numpy()
+    truth, *frames = (plots.class_names(target.classes or (), labels) for labels in (data.y, *guesses))
     scored, score = (
         (labelled, "training accuracy") if labelled.all() else (~labelled, "unlabelled nodes right")
     )
-    run.draw("adjacency.png", lambda path: plots.adjacency_matrix(path, edges, len(truth)))
-    run.draw("groups.png", lambda path: plots.groups(path, edges, truth, labelled))
-    run.draw("training.gif", lambda path: plots.animation(path, edges, truth, guesses, scored, score))
-    write_report(run, result)
+    folder.draw("adjacency.png", plots.adjacency_matrix, edges, data.num_nodes)
+    folder.draw("groups.png", plots.groups, edges, truth, labelled)
+    folder.draw("training.gif", plots.animation, edges, truth, frames, scored, score)
+    runs.write_report(folder, result)
 
 
 if __name__ == "__main__":
-    raise SystemExit(exit_status(main))
+    raise SystemExit(runs.exit_status(main))

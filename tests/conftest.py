@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -61,3 +62,14 @@ def file(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture(autouse=True)
+def pictures_are_drawn(request, monkeypatch):
+    """A run only warns of a picture that fails; a test must not pass over one."""
+
+    def fail(message, *arguments):
+        pytest.fail(message % arguments)
+
+    if not request.node.get_closest_marker("spoils_a_picture"):
+        monkeypatch.setattr(logging.getLogger("pyg_course.runs.folder"), "warning", fail)

@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 from torch_geometric.nn import GCN
 
 import pyg_course as pc
-from pyg_course.tasks.nodes import NodeTask
+from pyg_course.tasks.node_task import NodeTask
 from pyg_course.training import loop
 
 folder, dies, rank = Path(sys.argv[1]), sys.argv[2] == "die", os.environ["RANK"]

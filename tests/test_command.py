@@ -4,6 +4,8 @@ import errno
 import json
 import subprocess
 import sys
+from collections import Counter
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,13 +15,19 @@ import pandas as pd
 import pytest
 import torch
 import yaml
+from PIL import Image
 from results import assert_same_rows, read
 
 import pyg_course as pc
-from pyg_course import plots, saving
-from pyg_course.cli import main
-from pyg_course.tasks.nodes import NodeTask
-from pyg_course.workflows import recipes
+from pyg_course import plots
+from pyg_course.analysis import prepared, recipes
+from pyg_course.analysis.cli import main
+from pyg_course.data.graphs import read_graph
+from pyg_course.data.splitting import split_nodes
+from pyg_course.graph import adjacency
+from pyg_course.runs import result
+from pyg_course.tasks import Task
+from pyg_course.tasks.node_task import NodeTask
 
 QUICK = ["--epochs", "10", "--no-plots", "--device", "cpu"]
 CLASSES = np.array(["<script>alert(1)</script>", "=1+1", "_$x^$"])
@@ -203,8 +211,12 @@ def test_resume_needs_no_checkpoint_if_the_disk_had_no_room_for_one(tables):
     assert (main(command), main([*command, "--resume"])) == (2, 0) and len(read("run/predictions.csv")) == 120
 
 
+@pytest.mark.spoils_a_picture
 def test_a_full_disk_or_a_failed_picture_does_not_cost_the_model(tables, monkeypatch, capsys, tmp_path):
-    command, save = ["nodes", *tables, "--target", "group", "--epochs", "5", "--out", "run"], saving.save
+    command, save = (
+        ["nodes", *tables, "--target", "group", "--epochs", "5", "--out", "run"],
+        result.save_model,
+    )
 
     def fail_in_the_run_folder(trained, folder):
         save(trained, folder)
@@ -212,13 +224,13 @@ def test_a_full_disk_or_a_failed_picture_does_not_cost_the_model(tables, monkeyp
             raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(saving, "save", fail_in_the_run_folder)
+        patch.setattr(result, "save_model", fail_in_the_run_folder)
         patch.setattr("tempfile.tempdir", str(tmp_path))
         assert main(command) == 2
     (rescued,) = tmp_path.glob("pyg-course-*/model")
     assert str(rescued) in capsys.readouterr().err and not list(Path("run").glob("*model"))
     monkeypatch.setattr(NodeTask, "loss", None)  # resuming must not train again
-    monkeypatch.setattr(plots, "embeddings", None)
+    monkeypatch.setattr(plots, "embeddings", lambda *_: 1 / 0)
     assert main([*command, "--resume"]) == 0 and "could not be drawn" in capsys.readouterr().out
     assert pc.predict_from(rescued, "edges.csv", "nodes.csv").equals(
         pc.predict_from("run", "edges.csv", "nodes.csv")
@@ -228,7 +240,7 @@ def test_a_full_disk_or_a_failed_picture_does_not_cost_the_model(tables, monkeyp
 def test_help_loads_no_torch_and_a_layer_no_plotting_or_table_library():
     code = """
 import contextlib, sys
-from pyg_course.cli import main
+from pyg_course.analysis.cli import main
 with contextlib.suppress(SystemExit):
     main(["nodes", "--help"])
 assert "torch" not in sys.modules
@@ -251,3 +263,89 @@ def test_a_rare_class_is_not_judged_by_accuracy_alone(communities, tmp_path):
     found = pc.run_nodes(communities, out=tmp_path, epochs=2, plots=False, overwrite=True).metrics
     majority = found["baselines"]["majority class or mean"]["test"]
     assert (majority["accuracy"], majority["balanced_accuracy"], majority["roc_auc"]) == (39 / 40, 0.5, 0.5)
+
+
+def test_a_numbers_errors_are_drawn(tables):
+    assert (
+        main(["nodes", *tables, "--target", "size", "--conv", "mean", "--epochs", "2", "--out", "run"]) == 0
+    )
+    assert Image.open("run/errors.png").width > 400 and Path("run/report.html").read_text().count("<img") == 3
+
+
+def test_the_graph_is_prepared_once(tables, monkeypatch):
+    calls = Counter()
+    for module, name in (
+        (adjacency, "compress"),
+        (prepared, "degree_features"),
+        (prepared, "positions"),
+        (Task, "__init__"),
+    ):
+        counted = partial(
+            lambda real, name: lambda *a: (calls.update([name]), real(*a))[1], getattr(module, name), name
+        )
+        monkeypatch.setattr(module, name, counted())
+    assert main(["nodes", *tables, "--target", "group", "--out", "run", *QUICK]) == 0
+    # Both directions of the graph, and the symmetric graph that positions are smoothed on; a task a network.
+    assert calls == {"compress": 3, "degree_features": 1, "positions": 1, "__init__": 6}
+
+
+def test_costly_candidates_get_fewer_epochs_or_are_dropped(tables, monkeypatch):
+    graph = split_nodes(read_graph("edges.csv", "nodes.csv", pc.Columns(["group"])))
+
+    def epochs(budget):
+        monkeypatch.setattr(recipes, "_BUDGET", budget)
+        return {each.name: each.settings.epochs for each in recipes.for_nodes(graph, {})[2:]}
+
+    ample, tight, none = epochs(1e12), epochs(45e6), epochs(1)
+    assert len(ample) == 6 and ample["deep mean, with labels"] == 300
+    assert "deep mean, with labels" not in tight and 60 <= tight["kipf"] < ample["kipf"]
+    assert none == {"features only": 60, "mean, with labels and positions": 60}
+
+
+@pytest.mark.parametrize(
+    ("flags", "idle"),
+    [
+        (["--conv", "kipf", "--heads", "2"], "--heads"),
+        (["--smiles-column", "a"], "--smiles-column"),
+        (["--parts", "3"], "--parts"),
+        (["--pooling", "sum"], "--pooling"),
+        (["--heads", "2", "--batch-size", "40", "--loader", "full"], "batch_size"),
+        (["--conv", "attention", "--heads", "2"], None),
+    ],
+)
+def test_a_flag_that_does_nothing_is_named(tables, capsys, flags, idle):
+    assert main(["nodes", *tables, "--target", "group", "--out", "run", *QUICK, "--epochs", "1", *flags]) == 0
+    warnings = [line for line in capsys.readouterr().out.splitlines() if "Without effect" in line]
+    assert [idle in line and "," not in line.split(":")[1] for line in warnings] == [True] * bool(idle)
+
+
+def test_flags_override_the_config_wherever_they_stand(tables):
+    Path("c.yaml").write_text("target: size\nepochs: 2\nconv: sum\nplots: false\n")
+    assert (
+        main(["nodes", "--epochs", "1", "--target", "group", "--config", "c.yaml", *tables, "--out", "run"])
+        == 0
+    )
+    config = yaml.safe_load(Path("run/config.yaml").read_text())
+    assert (config["target"], config["epochs"], config["conv"], config["plots"]) == (
+        ["group"],
+        1,
+        "sum",
+        False,
+    )
+
+
+def test_the_command_runs_without_docstrings(tables):
+    command = [
+        sys.executable,
+        "-OO",
+        "-m",
+        "pyg_course",
+        "nodes",
+        *tables,
+        "--target",
+        "group",
+        "--out",
+        "run",
+    ]
+    done = subprocess.run([*command, *QUICK, "--conv", "kipf"], capture_output=True, text=True)
+    assert done.returncode == 0 and metrics()["test"], done.stderr

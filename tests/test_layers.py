@@ -40,8 +40,11 @@ def test_odd_widths_in_float32(name, widths, device, kernel_calls):
     assert kernel_calls
 
 
+@pytest.mark.parametrize("pool", [False, True])
 @pytest.mark.parametrize("name", ["kipf-before", "max", "attention"])
-def test_threads_share_a_graph_with_a_hub_and_change_nothing(name):
+def test_threads_share_a_graph_with_a_hub_and_change_nothing(name, pool, monkeypatch):
+    if pool:  # as on a build of torch without OpenMP
+        monkeypatch.setattr("pyg_course.kernels.cpu.threads._openmp_parallel", None)
     edges = torch.cat(
         [torch.randint(3000, (2, 60_000)), torch.stack([torch.arange(3000), torch.full((3000,), 9)])], 1
     )
@@ -63,7 +66,9 @@ def test_threads_share_a_graph_with_a_hub_and_change_nothing(name):
 
 
 @pytest.mark.parametrize("widths", [(64, 100), (130, 67), (7, 64)])
-def test_tall_linear_map(widths):
+@pytest.mark.parametrize("own_kernel", [False, True])
+def test_tall_linear_map(widths, own_kernel, monkeypatch):
+    monkeypatch.setattr("pyg_course.kernels.cpu.dense.outruns_blas", lambda: own_kernel)
     inputs = [
         torch.randn(shape, requires_grad=True) for shape in ((2051, widths[0]), widths[::-1], widths[1:])
     ]

@@ -11,7 +11,7 @@ from torch_geometric.data import Data
 from torch_geometric.utils import to_dense_adj
 
 import pyg_course as pc
-from pyg_course.data.splits import stratified_split
+from pyg_course.data.splitting import stratified_split
 from pyg_course.tasks import clustering, task_for
 from pyg_course.tasks.top_links import top_common_neighbors
 

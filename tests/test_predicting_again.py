@@ -10,9 +10,9 @@ from results import QUICK, assert_same_rows, planted
 
 import pyg_course as pc
 from pyg_course import Columns, InputError
+from pyg_course.analysis import recipes
 from pyg_course.data.graphs import read_graph
 from pyg_course.data.schema import Schema
-from pyg_course.workflows import recipes
 
 PAIR = pd.DataFrame({"source": ["n0"], "target": ["n1"]})
 

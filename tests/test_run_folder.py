@@ -12,8 +12,8 @@ import pytest
 from results import planted
 
 from pyg_course import plots
-from pyg_course.cli import main
-from pyg_course.workflows.run import Run
+from pyg_course.analysis.cli import main
+from pyg_course.analysis.predictors import Network
 
 STORED = Path(__file__).with_name("stored")
 CLUSTER = [
@@ -61,7 +61,7 @@ def test_a_file_in_the_way_is_refused_before_training(monkeypatch, capsys, earli
     start_from(earlier)
     mine(name)
     before = contents()
-    monkeypatch.setattr(Run, "train", None)
+    monkeypatch.setattr(Network, "fit", None)
     assert main([*CLUSTER, "--overwrite"]) == 2 and name in capsys.readouterr().err and contents() == before
 
 
@@ -117,8 +117,8 @@ def test_an_input_is_never_replaced(capsys):
 
 
 def test_a_file_that_appears_during_training_is_kept(monkeypatch):
-    train = Run.train
-    monkeypatch.setattr(Run, "train", lambda *a, **k: (mine("predictions.csv"), train(*a, **k))[1])
+    train = Network.fit
+    monkeypatch.setattr(Network, "fit", lambda *a, **k: (mine("predictions.csv"), train(*a, **k))[1])
     assert main(CLUSTER) == 2 and Path("run/predictions.csv").read_text() == "mine"
 
 

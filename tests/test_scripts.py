@@ -7,17 +7,19 @@ import runpy
 import shutil
 import subprocess
 import sys
-import urllib.error
-import urllib.request
 from pathlib import Path
 
 import numpy as np
+import pooch
 import pytest
+import yaml
 from PIL import Image
+from results import read
 
 import pyg_course as pc
 from pyg_course import plots
 from pyg_course.data.planetoid import load_planetoid
+from pyg_course.plots import drawings, projections
 from pyg_course.plots.projections import project
 
 ROOT = Path(__file__).parents[1]
@@ -28,10 +30,14 @@ def script(tmp_path, monkeypatch):
     """Runs a script from another folder, and returns its metrics."""
     monkeypatch.chdir(tmp_path)
 
-    def run(name, *flags):
+    def run(name, *flags, edit=None):
+        path = ROOT / "scripts" / f"{name}.py"
+        if edit:
+            text = path.read_text().replace("Path(__file__).resolve().parents[1]", f"Path({str(ROOT)!r})")
+            (path := tmp_path / "edited.py").write_text(re.sub(*edit, text, count=1))
         monkeypatch.setattr(sys, "argv", [name, *map(str, flags), "--out", "run", "--overwrite"])
         with pytest.raises(SystemExit) as stop:
-            runpy.run_path(str(ROOT / "scripts" / f"{name}.py"), run_name="__main__")
+            runpy.run_path(str(path), run_name="__main__")
         assert stop.value.code == 0
         return json.loads(Path("run/metrics.json").read_text())
 
@@ -56,9 +62,52 @@ def test_cora_reaches_the_usual_accuracy_and_its_config_repeats_it(script, data_
 
 
 @pytest.mark.parametrize("config", sorted(path.name for path in (ROOT / "configs").glob("c*_*.yaml")))
-def test_every_citation_config_runs(script, data_folder, config):
+def test_every_citation_config_runs(script, data_folder, config, capsys):
     found = script("train_cora", "--config", config, "--epochs", 3, "--no-plots")
     assert {"accuracy", "roc_auc", "nmi"} & set(found["test"])
+    assert "Without effect" not in capsys.readouterr().out
+    named = yaml.safe_load(Path("run/config.yaml").read_text())["dataset"]
+    again, written = pc.predict_from("run", load_planetoid(named)), read("run/predictions.csv")
+    assert np.allclose(again.iloc[:, -1], written.iloc[:, -1], atol=1e-4)
+
+
+def test_cora_draws_its_graph_and_names_an_idle_flag(script, data_folder, capsys, monkeypatch):
+    for module in (drawings, projections):  # UMAP has its own test, and takes a minute here
+        monkeypatch.setattr(module, "project", lambda points, **_: (points[:, :2], "two columns"))
+    script("train_cora", "--epochs", 1, "--heads", 2, "--pair-loss")
+    assert Image.open("run/graph.png").width > 800 and Image.open("run/embedding.png").width > 1600
+    assert "--heads" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        (r"(pc.NodeModel\(.*)\)", r"\1, conv=__import__('torch_geometric').nn.SAGEConv)"),
+        (r"pc.NodeModel\(.*", "__import__('torch_geometric').nn.GCN(-1, 16, 2, len(target.classes))"),
+    ],
+)
+@pytest.mark.parametrize(
+    "command", [["karate_transductive"], ["train_cora", "--loader", "neighbor", "--no-plots"]]
+)
+def test_one_edited_line_trains_the_readers_own_layer_or_model(script, data_folder, command, edit):
+    assert script(*command, "--epochs", 40, edit=edit)["test"]["accuracy"] > 0.6
+    with pytest.raises(pc.InputError, match="a network of your own"):
+        pc.predict_from("run")
+
+
+@pytest.mark.parametrize(
+    "name", ["karate_transductive", "train_cora", "train_molecules", "compare_aggregations"]
+)
+def test_scripts_use_only_documented_names_and_not_the_application(name):
+    text = (ROOT / "scripts" / f"{name}.py").read_text()
+    manual = set(
+        re.findall(r"\w+", " ".join(re.findall("`[^`]+`", (ROOT / "docs/reference.md").read_text())))
+    )
+    imported = re.findall(
+        r"\w+", " ".join(map(" ".join, re.findall(r"from (pyg_course\S*) import (.*)", text)))
+    )
+    used = re.findall(r"\b(?:pc|runs|plots|folder)\.(\w+)", text)
+    assert {*imported, *used} <= manual and not re.search(r"analysis|pc\.run_|predict_from", text)
 
 
 @pytest.mark.parametrize("flags", [["--config", "esol.yaml"], ["--config", "bbbp.yaml"], ["--tu", "MUTAG"]])
@@ -104,19 +153,21 @@ def test_tampered_files_are_never_unpickled(data_folder, tmp_path):
 
 
 def test_files_are_downloaded_once_and_no_network_names_them(data_folder, tmp_path, monkeypatch):
-    def offline(url, timeout):
-        raise urllib.error.URLError("no route")
-
-    monkeypatch.setattr(urllib.request, "urlopen", offline)
-    with pytest.raises(pc.InputError, match=f"ind.cora.graph.*{re.escape(str(tmp_path))}"):
-        load_planetoid("Cora", tmp_path)
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            urllib.request,
-            "urlopen",
-            lambda url, timeout: (data_folder / "planetoid/Cora/raw" / Path(url).name).open("rb"),
+    def serve(copy):
+        monkeypatch.setattr(
+            pooch.HTTPDownloader, "__call__", lambda _, url, path, *rest: copy(Path(url).name, path)
         )
-        load_planetoid("Cora", tmp_path)
+
+    def offline(*_):
+        raise ConnectionError("no route")
+
+    for broken in (offline, lambda name, path: Path(path).write_text("other bytes")):
+        serve(broken)
+        with pytest.raises(pc.InputError, match=f"(?s)ind.cora.graph.*{re.escape(str(tmp_path))}"):
+            load_planetoid("Cora", tmp_path)
+    serve(lambda name, path: shutil.copyfile(data_folder / "planetoid/Cora/raw" / name, path))
+    load_planetoid("Cora", tmp_path)
+    serve(offline)
     assert load_planetoid("Cora", tmp_path).x.shape == (2708, 1433)
 
 

@@ -9,8 +9,8 @@ import yaml
 from results import assert_same_rows, read
 
 import pyg_course as pc
-from pyg_course import saving
-from pyg_course.cli import main
+from pyg_course.analysis.cli import main
+from pyg_course.runs.model_folder import FORMAT_VERSION
 
 STORED = Path(__file__).with_name("stored")
 RUNS = sorted(path.parent for path in STORED.rglob("config.yaml"))
@@ -26,7 +26,7 @@ def test_stored_models_and_configs_still_open(run, tmp_path, monkeypatch):
     assert main(["predict", run.name, *sources, "--out", str(tmp_path / "out.csv")]) == 0
     assert_same_rows(read(tmp_path / "out.csv"), read(run / "predictions.csv"))
     again = ["--config", str(run / "config.yaml"), "--epochs", "1", "--out", str(tmp_path / "run")]
-    assert main([saving.load(run).task, *again]) == 0
+    assert main([json.loads((run / "model/model.json").read_text())["task"], *again]) == 0
 
 
 @pytest.fixture(params=["nodes", "format_2/nodes"])
@@ -53,7 +53,7 @@ def edited(text, place, value):
 @pytest.mark.parametrize(
     ("place", "value", "message"),
     [
-        (("format_version",), saving.FORMAT_VERSION + 1, "upgrade pyg_course"),
+        (("format_version",), FORMAT_VERSION + 1, "upgrade pyg_course"),
         (("model", "settings", "hidden"), 10**9, "do not fit the weights"),
         (("model", "settings", "hidden"), "4", "Expected `int`.*hidden"),
         (("model", "settings", "hops"), 10**9, "hops.*at most"),
@@ -67,7 +67,7 @@ def edited(text, place, value):
 def test_an_edited_description_is_refused_by_name(folder, place, value, message):
     (folder / "model.json").write_text(edited((folder / "model.json").read_text(), place, value))
     with pytest.raises(pc.InputError, match=f"model.json.*{message}"):
-        saving.load(folder)
+        pc.predict_from(folder)
 
 
 def test_no_edit_gives_a_traceback(folder):
@@ -86,4 +86,4 @@ def test_no_edit_gives_a_traceback(folder):
 def test_a_cut_file_is_refused_by_name(folder, name):
     (folder / name).write_bytes((folder / name).read_bytes()[:200])
     with pytest.raises(pc.InputError, match=f"{name}.*damaged"):
-        saving.load(folder)
+        pc.predict_from(folder)

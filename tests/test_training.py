@@ -9,11 +9,12 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch_geometric.data import Batch, Data
+from torch_geometric.nn import APPNP
 
 import pyg_course as pc
 from pyg_course import InputError, NodeModel, evaluate, fit, predict
 from pyg_course.tasks import task_for
-from pyg_course.tasks.nodes import NodeTask
+from pyg_course.tasks.node_task import NodeTask
 from pyg_course.training import loop
 
 RECIPES = [
@@ -258,3 +259,28 @@ def test_two_ranks_share_batches_fail_together_and_resume(communities, tmp_path)
     torch.testing.assert_close(*(torch.load(tmp_path / f"own{rank}.pt") for rank in range(2)), atol=0, rtol=0)
     assert first["steps"] == second["steps"] == 2 * 10  # three batches an epoch
     assert first["accuracy"] > 0.9 and (tmp_path / "run" / "metrics.json").exists()
+
+
+@pytest.mark.parametrize("teleport", [None, 0, 0.2])
+def test_hops_are_appnp_or_the_mean_of_all(communities, teleport):
+    x, edges = communities.x, communities.edge_index
+    encoder = pc.Encoder(8, conv="none", layers=1, hops=3, teleport=teleport).eval()
+    start = encoder.blocks[0].conv(x)
+    if teleport is None:
+        wanted = (start + sum(APPNP(hops, 0)(start, edges) for hops in (1, 2, 3))) / 4
+    else:
+        wanted = APPNP(3, teleport)(start, edges)
+    torch.testing.assert_close(encoder(x, edges), wanted)
+
+
+def test_a_setting_that_does_nothing_is_named(communities, caplog):
+    fit(
+        NodeModel(8, 3, conv="attention", heads=2, fan_out=[2, 2]),
+        communities,
+        "neighbor",
+        epochs=1,
+        batch_size=9,
+    )
+    assert not caplog.text
+    fit(NodeModel(8, 3, heads=2), communities, epochs=1, parts=3)
+    assert "--heads" in caplog.text and "--parts" in caplog.text

@@ -12,7 +12,7 @@ from torch_geometric.data import Batch, Data
 import pyg_course as pc
 from pyg_course.data.graphs import read_graph
 from pyg_course.data.molecules import read_molecules
-from pyg_course.data.splits import stratified_split
+from pyg_course.data.splitting import stratified_split
 from pyg_course.data.twins import twin_groups
 
 CHIRAL = [
@@ -91,8 +91,8 @@ def test_the_unit_of_weights(tmp_path, run):
 def test_naming_a_layer_trains_the_plain_network(tmp_path, conv):
     edges, group = planted(80)
     nodes = pd.DataFrame({"id": range(80), "y": group})
-    trained = pc.run_nodes(edges, nodes, target="y", out=tmp_path, conv=conv, **QUICK).trained
-    assert trained.model.settings.conv == conv and not trained.model.reads_labels and not trained.ids
+    state = pc.run_nodes(edges, nodes, target="y", out=tmp_path, conv=conv, **QUICK).stored.state
+    assert state.about["settings"]["conv"] == conv and not state.memory
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])

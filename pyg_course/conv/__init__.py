@@ -2,8 +2,8 @@
 
 from pyg_course.conv.attention import AttentionConv
 from pyg_course.conv.diagonal import DiagonalConv
-from pyg_course.conv.extremum import MaxConv, MinConv
 from pyg_course.conv.kipf import KipfConv, KipfHop
+from pyg_course.conv.max_min import MaxConv, MinConv
 from pyg_course.conv.mean import MeanConv
 from pyg_course.conv.node_edge import NodeEdgeConv
 from pyg_course.conv.operator import OperatorConv

@@ -10,7 +10,7 @@ from torch_geometric.nn.inits import glorot
 from pyg_course import kernels
 from pyg_course.conv.arguments import Nodes, Size
 from pyg_course.conv.base import FusedPassing
-from pyg_course.conv.linear import glorot_linear
+from pyg_course.conv.linear_map import glorot_linear
 from pyg_course.graph import Adjacency, GraphLike
 from pyg_course.kernels.reference import softmax
 

@@ -6,7 +6,7 @@ from torch_geometric.nn.inits import reset
 from torch_geometric.nn.resolver import activation_resolver
 
 from pyg_course.conv.arguments import Sides, Size
-from pyg_course.conv.linear import glorot_linear
+from pyg_course.conv.linear_map import glorot_linear
 from pyg_course.conv.operator import OperatorPassing
 from pyg_course.graph import Adjacency, GraphLike
 from pyg_course.graph.incidence import Incidence

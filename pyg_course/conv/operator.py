@@ -12,7 +12,7 @@ from pyg_course import kernels
 from pyg_course.conv.algebra import Operator
 from pyg_course.conv.arguments import Nodes, Sides, Size, dense
 from pyg_course.conv.base import FusedPassing
-from pyg_course.conv.linear import Linear, glorot_linear
+from pyg_course.conv.linear_map import Linear, glorot_linear
 from pyg_course.graph import Adjacency, Features, GraphLike, SparseFeatures
 from pyg_course.kernels import Coefficients
 

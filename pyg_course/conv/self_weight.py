@@ -4,7 +4,7 @@ from torch import Tensor
 
 from pyg_course.conv.algebra import Operator, mean
 from pyg_course.conv.arguments import Nodes, Size
-from pyg_course.conv.linear import glorot_linear
+from pyg_course.conv.linear_map import glorot_linear
 from pyg_course.conv.operator import OperatorConv
 from pyg_course.graph import GraphLike
 

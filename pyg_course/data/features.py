@@ -143,19 +143,24 @@ class Text:
         )
 
 
-Encoder = Numbers | Dates | Categories | Text
-KINDS: dict[str, type[Encoder]] = {"numbers": Numbers, "dates": Dates, "categories": Categories, "text": Text}
+ColumnEncoder = Numbers | Dates | Categories | Text
+KINDS: dict[str, type[ColumnEncoder]] = {
+    "numbers": Numbers,
+    "dates": Dates,
+    "categories": Categories,
+    "text": Text,
+}
 
 
-def encoder_to_json(encoder: Encoder) -> dict[str, Any]:
+def encoder_to_json(encoder: ColumnEncoder) -> dict[str, Any]:
     return {"kind": type(encoder).__name__.lower(), **msgspec.to_builtins(encoder)}
 
 
-def encoder_from_json(state: dict[str, Any]) -> Encoder:
+def encoder_from_json(state: dict[str, Any]) -> ColumnEncoder:
     return msgspec.convert(state, KINDS[state["kind"]])
 
 
-def fit_features(table: Table, names: list[str]) -> tuple[list[Encoder], list[np.ndarray]]:
+def fit_features(table: Table, names: list[str]) -> tuple[list[ColumnEncoder], list[np.ndarray]]:
     """An encoder and a block of features for each useful column. The summary goes to the table's notes."""
     plain = plain_numbers(table, dict.fromkeys(names))
     encoders, blocks = [], []
@@ -176,7 +181,9 @@ def fit_features(table: Table, names: list[str]) -> tuple[list[Encoder], list[np
     return encoders, blocks
 
 
-def encode_features(table: Table, encoders: list[Encoder], ignored: Collection[str]) -> list[np.ndarray]:
+def encode_features(
+    table: Table, encoders: list[ColumnEncoder], ignored: Collection[str]
+) -> list[np.ndarray]:
     """The blocks that encoders fitted earlier give for this table; zeros for an ignored column."""
     left_out = set(map(name_key, ignored))
     names = {
@@ -205,7 +212,7 @@ def _or_without(name: str) -> str:
     return f", or predict without it by --ignore {name!r}."
 
 
-def _unlike_training(encoder: Encoder, cells: Any) -> str | None:
+def _unlike_training(encoder: ColumnEncoder, cells: Any) -> str | None:
     """What shows that a whole column is lost, in another unit, or coded otherwise."""
     filled: Any = (
         cells[~np.isnan(cells)] if isinstance(encoder, Numbers) else sorted(set(_levels(cells)) - {""})
@@ -221,7 +228,9 @@ def _unlike_training(encoder: Encoder, cells: Any) -> str | None:
     return None
 
 
-def _fit(table: Table, name: str, plain: tuple[np.ndarray, Notation] | None) -> tuple[Any, Encoder | str]:
+def _fit(
+    table: Table, name: str, plain: tuple[np.ndarray, Notation] | None
+) -> tuple[Any, ColumnEncoder | str]:
     """What the encoder takes, and the encoder or the reason to leave the column out."""
     if plain is None or ID_NAME.search(name):  # in `group_id`, numbers are only names
         cells = Column(table, name)
@@ -249,7 +258,7 @@ def _is_serial(name: str, values: np.ndarray) -> bool:
     return bool(steps >= max(15, 20 * ties) or (SERIAL_NAME.search(name) and 20 * ties < len(known)))
 
 
-def _fit_words(cells: Column) -> Encoder | str:
+def _fit_words(cells: Column) -> ColumnEncoder | str:
     counts: Counter[str] = Counter()
     for level, count in zip(_levels(cells), np.bincount(cells.codes).tolist(), strict=True):
         counts[level] += count

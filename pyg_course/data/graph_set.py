@@ -11,8 +11,7 @@ from torch_geometric.data import Batch, Data
 
 from pyg_course.errors import InputError
 from pyg_course.kernels.rows import ranges
-
-TRAIN, VALIDATION, TEST = 0, 1, 2
+from pyg_course.splits import MASKS, TRAIN
 
 
 class GraphSet:
@@ -40,7 +39,7 @@ class GraphSet:
 
     def _masks(self, split: Any) -> Data:
         split = torch.full((len(self),), TRAIN) if split is None else torch.as_tensor(split)
-        return Data(train_mask=split == TRAIN, val_mask=split == VALIDATION, test_mask=split == TEST)
+        return Data(**{name: split == part for part, name in enumerate(MASKS.values())})
 
     def batch(self, rows: Tensor, union: Data) -> Data:
         """The graphs `rows` as one disjoint union, cut from `union`, a checked form of this set's own."""

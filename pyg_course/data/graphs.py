@@ -12,7 +12,7 @@ import torch
 from torch_geometric.data import Data
 
 from pyg_course.columns import Columns
-from pyg_course.data import networks
+from pyg_course.data import graph_files
 from pyg_course.data.edges import EdgeList, merge_edges, read_edge_list
 from pyg_course.data.features import encode_features, fit_features
 from pyg_course.data.ids import find_ids, first_unusable, merge_spellings
@@ -22,9 +22,11 @@ from pyg_course.data.numbers import Notation
 from pyg_course.data.schema import Schema
 from pyg_course.data.sources import Source
 from pyg_course.data.tables import Table
-from pyg_course.data.tensors import MASKS, read_data
+from pyg_course.data.tensors import read_data
 from pyg_course.data.weights import Weighting, read_weights
 from pyg_course.errors import InputError, listed
+from pyg_course.splits import MASKS
+from pyg_course.targets import Target
 
 DEFAULT_COLUMNS = Columns()
 
@@ -37,6 +39,15 @@ class NamedGraph:
     ids: np.ndarray
     schema: Schema
     notes: list[str]
+
+    @property
+    def rows(self) -> np.ndarray:
+        """Of `ids`, those that have a prediction: all, unlike molecules."""
+        return np.arange(len(self.ids))
+
+    def named_classes(self, target: Target) -> "NamedGraph":
+        """With names for the classes of a `Data`, which only numbers them."""
+        return replace(self, schema=replace(self.schema, targets=[target]))
 
     def in_unit_weights(self) -> "NamedGraph":
         """As models see it: with the typical training weight as 1, so that its unit does not matter."""
@@ -127,16 +138,16 @@ def _open(
     """The edge list, the node table and, for a networkx graph, its nodes, some of which may be in neither."""
     edge_label = node_label = None
     network_ids, notes = np.empty(0, dtype=object), []
-    if isinstance(edges, str | os.PathLike) and networks.network_format(Path(edges)):
+    if isinstance(edges, str | os.PathLike) and graph_files.network_format(Path(edges)):
         edge_label, node_label = f"the edge list of {edges}", f"the node list of {edges}"
-        edges = networks.read_network(Path(edges))
+        edges = graph_files.read_network(Path(edges))
     if not isinstance(edges, str | os.PathLike | pd.DataFrame):
         if not hasattr(edges, "is_multigraph"):
             raise InputError(f"Edges are a path, a DataFrame, a networkx graph or a Data, not {type(edges)}.")
         if edges.is_directed() and not (columns.directed or trained.directed):
             notes.append("The graph's edges have directions, which are used only with --directed.")
-        edges, attributes = networks.network_tables(edges, format_1)
-        network_ids = attributes[networks.ID].to_numpy(dtype=object)
+        edges, attributes = graph_files.network_tables(edges, format_1)
+        network_ids = attributes[graph_files.ID].to_numpy(dtype=object)
         nodes = attributes if nodes is None else nodes
     edge_list = read_edge_list(edges, columns, trained, "edge", edge_label, format_1)
     edge_list.table.notes += notes
@@ -228,6 +239,6 @@ def _add_node_table(data: Data, table: Table, columns: Columns, schema: Schema, 
         data.y = torch.from_numpy(np.pad(labels, [(0, extra), (0, 0)], constant_values=np.nan))
     if split is not None:
         usable = ~np.isnan(labels).all(axis=1) if targets else True
-        for part, name in enumerate(MASKS):
+        for part, name in enumerate(MASKS.values()):
             data[name] = torch.from_numpy(np.pad((split == part) & usable, (0, extra)))
     return schema

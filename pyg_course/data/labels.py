@@ -10,10 +10,12 @@ from pyg_course.data.numbers import Amounts, Notation, read_numbers
 from pyg_course.data.schema import Schema
 from pyg_course.data.tables import Table
 from pyg_course.errors import InputError, listed
+from pyg_course.splits import TEST, TRAIN, VALIDATION
 from pyg_course.targets import Target
 
 SPLIT_NAMES = ("split", "set", "subset", "partition", "fold", "mask", "data split", "dataset")
-SPLITS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "testing": 2}
+_SPELLINGS = {TRAIN: "train training", VALIDATION: "val valid validation dev", TEST: "test testing"}
+SPLITS = {word: part for part, words in _SPELLINGS.items() for word in words.split()}
 REMEDY = "Correct the cell, or empty it to have it predicted."
 
 

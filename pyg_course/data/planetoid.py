@@ -1,20 +1,19 @@
 """Cora and CiteSeer through PyG's `Planetoid`, checked before anything is unpickled."""
 
-import hashlib
 import os
-import urllib.request
+import shutil
 import warnings
-from http.client import HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import platformdirs
+import pooch
 from torch_geometric.data import Data
 from torch_geometric.datasets import Planetoid
 from torch_geometric.transforms import NormalizeFeatures
 
 from pyg_course.errors import InputError
-from pyg_course.files import atomically
+from pyg_course.targets import Target
 
 CLASS_NAMES = {
     "Cora": (
@@ -62,6 +61,11 @@ def dataset_name(given: str) -> str:
     raise InputError(f"the dataset must be one of {', '.join(CLASS_NAMES)}, not {given!r}")
 
 
+def topics(name: str = "Cora") -> Target:
+    """The names of the classes."""
+    return Target("topic", CLASS_NAMES[dataset_name(name)])
+
+
 def raw_folder(name: str, root: str | Path | None) -> Path:
     plain = data_root(root) / name / "raw"
     return plain if plain.is_dir() else data_root(root) / "planetoid" / name / "raw"
@@ -82,7 +86,10 @@ def load_planetoid(name: str = "Cora", root: str | Path | None = None) -> Data:
         for file in files:
             if not (folder / file).exists():
                 _download(folder, file, files)
-            (raw / file).write_bytes(_checked((folder / file).read_bytes(), file, folder / file))
+            if pooch.file_hash(shutil.copyfile(folder / file, raw / file)) != _SHA256[file]:
+                raise InputError(
+                    f"{folder / file} fails its SHA-256 check, so it was not opened; replace it with the original"
+                )
         with warnings.catch_warnings(action="ignore"):  # the pickles name modules that numpy has since moved
             return _QuietPlanetoid(scratch, name, transform=NormalizeFeatures())[0]
 
@@ -93,22 +100,11 @@ class _QuietPlanetoid(Planetoid):
         super()._process()
 
 
-def _checked(content: bytes, file: str, source: object) -> bytes:
-    if hashlib.sha256(content).hexdigest() != _SHA256[file]:
-        raise InputError(
-            f"{source} fails its SHA-256 check, so it was not opened; replace it with the original"
-        )
-    return content
-
-
 def _download(folder: Path, file: str, files: list[str]) -> None:
-    url = f"{Planetoid.url}/{file}"
+    downloader = pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)
     try:
-        with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
-            content = _checked(response.read(), file, url)
-        with atomically(folder / file) as temporary:
-            temporary.write_bytes(content)
-    except (OSError, HTTPException) as error:
+        pooch.retrieve(f"{Planetoid.url}/{file}", _SHA256[file], file, folder, downloader=downloader)
+    except (OSError, ValueError) as error:
         raise InputError(
             f"could not download {file} ({error}). Put {', '.join(files)} from {Planetoid.url} into {folder}, "
             "or point --data-root or PYG_COURSE_DATA at a folder that has them"

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from pyg_course.columns import Columns
-from pyg_course.data.features import Encoder, encoder_from_json, encoder_to_json
+from pyg_course.data.features import ColumnEncoder, encoder_from_json, encoder_to_json
 from pyg_course.data.numbers import Notation
 from pyg_course.data.weights import Weighting
 from pyg_course.targets import Target
@@ -31,7 +31,7 @@ class Schema:
 
     columns: Columns = field(default_factory=Columns)
     targets: list[Target] = field(default_factory=list)
-    encoders: list[Encoder] = field(default_factory=list)
+    encoders: list[ColumnEncoder] = field(default_factory=list)
     weighting: Weighting | None = None
     num_features: int = 0
     num_edge_features: int = 0

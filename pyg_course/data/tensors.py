@@ -13,9 +13,8 @@ from pyg_course.data.numbers import Notation
 from pyg_course.data.schema import Schema
 from pyg_course.data.weights import Weighting, usable_weights
 from pyg_course.errors import InputError
+from pyg_course.splits import MASKS
 from pyg_course.targets import Target
-
-MASKS = ("train_mask", "val_mask", "test_mask")
 
 
 def read_data(given: Data, columns: Columns, schema: Schema | None) -> tuple[Data, Schema, list[str]]:
@@ -44,8 +43,8 @@ def read_data(given: Data, columns: Columns, schema: Schema | None) -> tuple[Dat
         notes += describe_targets(targets, data.y.numpy())
     elif targets:
         data.y = torch.full((size, len(targets)), torch.nan)
-    if any(name in given for name in MASKS):
-        for name in MASKS:
+    if any(name in given for name in MASKS.values()):
+        for name in MASKS.values():
             mask = _per_node(given[name], name, size) if name in given else torch.zeros(size, 1)
             data[name] = mask[:, 0].bool() & labelled
             notes += [f"{name} holds {mask.size(1)} splits; the first is used."] if mask.size(1) > 1 else []

@@ -78,6 +78,18 @@ class Adjacency:
         edges = data.adj_t if data.edge_index is None and "adj_t" in data else data.edge_index
         return Adjacency.from_edges(edges, data.num_nodes, data.edge_weight, copy)
 
+    @staticmethod
+    def of(data: Data) -> "Adjacency":
+        """`data.adjacency`, if the caller has prepared one for these very edges; else a new one, with no copy."""
+        graph = data.get("adjacency")
+        if not isinstance(graph, Adjacency) or graph.edge_index is not data.edge_index:
+            return Adjacency.from_data(data, copy=False)
+        return (
+            graph
+            if graph.edge_weight is data.edge_weight
+            else graph.with_weight(data.edge_weight, copy=False)
+        )
+
     def __repr__(self) -> str:
         return f"Adjacency({self.num_receivers} × {self.num_senders}, edges={self.num_edges})"
 

@@ -8,7 +8,7 @@ from pyg_course.models.networks import (
     Model,
     NodeModel,
     Output,
-    Predictor,
+    Supervised,
 )
 from pyg_course.models.objective import Objective
 
@@ -22,5 +22,5 @@ __all__ = [
     "NodeModel",
     "Objective",
     "Output",
-    "Predictor",
+    "Supervised",
 ]

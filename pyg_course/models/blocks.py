@@ -8,13 +8,13 @@ from torch import Tensor, nn
 
 from pyg_course import conv
 from pyg_course.conv.arguments import dense
-from pyg_course.conv.linear import Linear, glorot_linear
+from pyg_course.conv.linear_map import Linear, glorot_linear
 from pyg_course.errors import InputError
 from pyg_course.graph import Adjacency, Features
 from pyg_course.graph.incidence import Incidence
 from pyg_course.kernels import dropout
 from pyg_course.models.calling import Signature, evaluating, forget_graphs
-from pyg_course.settings import Settings
+from pyg_course.settings import NETWORK, Settings, warn_if_idle
 
 _BY_NAME = {
     "sum": conv.SumConv,
@@ -34,7 +34,9 @@ def with_overrides(settings: Settings | None, overrides: dict[str, Any]) -> Sett
     """One of our layer classes stands for its name, so that settings such as `heads` apply to it."""
     settings = replace(settings or Settings(), **overrides)
     names: dict[Any, Any] = {kind: name for name, kind in _BY_NAME.items()}
-    return replace(settings, conv=names.get(settings.conv, settings.conv))
+    settings = replace(settings, conv=names.get(settings.conv, settings.conv))
+    warn_if_idle(overrides.keys() & NETWORK, [settings])
+    return settings
 
 
 def make_conv(
@@ -89,8 +91,7 @@ class Block(nn.Module):
         concatenates = settings.conv == "residual" and settings.combine == "concat"
         width = out_channels + in_channels * concatenates
         is_ours = (
-            isinstance(self.conv, Linear | conv.OperatorConv | conv.AttentionConv)
-            or settings.conv == "node-edge"
+            isinstance(self.conv, Linear | conv.OperatorConv | conv.AttentionConv) or settings.updates_edges
         )
         self.signature = None if is_ours else Signature(self.conv)
         self.width = width = (
@@ -103,7 +104,7 @@ class Block(nn.Module):
         )
         self.skip = settings.skip and not first and width == in_channels
         self.edge_activation = None
-        if settings.conv == "node-edge" and not first:
+        if settings.updates_edges and not first:
             self.edge_activation = Activation(edge_dim, settings.norm, settings.dropout)
 
     def forward(self, x: Features, graph: Adjacency, edges: Tensor | None) -> tuple[Tensor, Tensor | None]:

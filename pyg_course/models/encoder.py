@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 
 from pyg_course.conv import KipfHop
 from pyg_course.conv.arguments import dense
-from pyg_course.conv.linear import glorot_linear
+from pyg_course.conv.linear_map import glorot_linear
 from pyg_course.errors import InputError
 from pyg_course.graph import Adjacency, Features, GraphLike, SparseFeatures
 from pyg_course.kernels import dropout, dropout_mask
@@ -38,7 +38,7 @@ class Inputs(NamedTuple):
 
     @staticmethod
     def from_data(data: Data, trim: bool = True, extras: Iterable[str] = ()) -> "Inputs":
-        graph, trimmed = Adjacency.from_data(data, copy=False), None
+        graph, trimmed = Adjacency.of(data), None
         if trim and data.get("num_sampled_edges"):
             nodes, edges = list(accumulate(data.num_sampled_nodes)), list(accumulate(data.num_sampled_edges))
             trimmed = [graph.trim(nodes[k + 1], nodes[k], edges[k]) for k in reversed(range(len(edges)))]
@@ -81,13 +81,13 @@ class Encoder(nn.Module):
         self.in_channels, self.edge_dim, self.depth = in_channels, edge_dim, s.depth
         has_stem = s.stem or (s.conv == "residual" and s.combine != "concat")
         self.stem = glorot_linear(in_channels, s.hidden, bias=True) if has_stem else None
-        has_edge_stem = has_stem and s.conv == "node-edge"
+        has_edge_stem = has_stem and s.updates_edges
         self.edge_stem = glorot_linear(max(edge_dim, 1), s.hidden, bias=True) if has_edge_stem else None
         width, edge_width = (s.hidden, s.hidden) if has_stem else (in_channels, max(edge_dim, 1))
         blocks = []
         for k in range(s.layers):
             out, heads = (out_channels, 1) if out_channels and k == s.layers - 1 else (s.hidden, s.heads)
-            edge_width = edge_width if s.conv == "node-edge" else edge_dim
+            edge_width = edge_width if s.updates_edges else edge_dim
             blocks.append(Block(s, width, out, heads, edge_width, first=k == 0 and not has_stem))
             width, edge_width = blocks[-1].width, out
         self.blocks, self.hop, self.out_channels = nn.ModuleList(blocks), KipfHop(), width
@@ -118,7 +118,7 @@ class Encoder(nn.Module):
         x, edges = self._noisy(x) if self.training else x, edge_attr if self.is_opaque else None
         if self.stem is not None:
             x = self.stem(x)
-        if self.settings.conv == "node-edge":
+        if self.settings.updates_edges:
             x = dense(x)
             if self.edge_dim and edge_attr is None:
                 raise InputError(f"this network needs edge_attr of width {self.edge_dim}")

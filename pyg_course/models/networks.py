@@ -10,7 +10,7 @@ from torch_geometric.nn import global_add_pool, global_max_pool, global_mean_poo
 
 from pyg_course import kernels
 from pyg_course.conv.arguments import dense
-from pyg_course.conv.linear import Linear
+from pyg_course.conv.linear_map import Linear
 from pyg_course.errors import InputError
 from pyg_course.graph import Adjacency, Features, GraphLike
 from pyg_course.models.blocks import Activation, with_overrides
@@ -64,7 +64,7 @@ class Model(nn.Module):
         return [*layers, [p for name, p in self.named_parameters() if not name.startswith("encoder.")]]
 
 
-class Predictor(Model):
+class Supervised(Model):
     """A model trained on labels."""
 
     objective: Objective
@@ -81,7 +81,7 @@ class Predictor(Model):
         )
 
 
-class NodeModel(Predictor):
+class NodeModel(Supervised):
     """Predicts classes or numbers for each node. `targets` is a class count, 1 for a number, or `Target`s.
 
     `forward` returns logits; two classes have a single one. The embedding is the signed vector that
@@ -132,7 +132,7 @@ class NodeModel(Predictor):
         return torch.cat([dense(x), self.objective.as_inputs(shown).to(x.dtype)], dim=1)
 
 
-class GraphModel(Predictor):
+class GraphModel(Supervised):
     """Predicts classes or numbers for each graph of a batch, from its pooled nodes."""
 
     def __init__(

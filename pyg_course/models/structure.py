@@ -25,7 +25,7 @@ def neighbor_mean(graph: Adjacency, x: Tensor) -> Tensor:
     return graph.sum(x, Coefficients(receiver=1 / graph.incoming.ptr.diff().clamp(min=1).to(x.dtype)))
 
 
-def positions(edge_index: Tensor, num_nodes: int, seed: int) -> Tensor:
+def positions(edge_index: Tensor, num_nodes: int, seed: int = 0) -> Tensor:
     """Random vectors smoothed over the edges, so that nodes in the same region get similar ones.
 
     Whitening between hops keeps them from all turning into the leading eigenvector.

@@ -11,7 +11,7 @@ from torch_geometric.data import Data
 from pyg_course.errors import InputError
 from pyg_course.models.calling import Signature, evaluating, parameter_of
 from pyg_course.models.encoder import Inputs
-from pyg_course.models.networks import Output, Predictor
+from pyg_course.models.networks import Output, Supervised
 from pyg_course.models.objective import Objective
 from pyg_course.settings import Settings
 from pyg_course.targets import Target
@@ -22,7 +22,7 @@ _ONE_CLASS = "a negative class is unknown, which leaves y only one; write two cl
 _TARGETS = "pyg_course_targets"  # a plain attribute, so the module's state_dict stays its own
 
 
-class Wrapped(Predictor):
+class Wrapped(Supervised):
     """The module's outputs are logits or log-probabilities, or numbers in the unit of `y`.
 
     They are also its embedding. `objective` is set by `settle`.

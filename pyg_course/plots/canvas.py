@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 UNLABELLED = "(unlabelled)"
 OTHER = "(other)"
 
@@ -28,6 +30,13 @@ def canvas(path: Path | None, panels: int, size: tuple[float, float]) -> Iterato
         yield figure, figure.subplots(1, panels, squeeze=False)[0]
         if path is not None:
             figure.savefig(path, dpi=100, bbox_inches="tight")
+
+
+def class_names(classes: Sequence[str], labels: Any) -> np.ndarray:
+    """A name for each label, which may be NaN."""
+    return np.array([*classes, UNLABELLED], dtype=object)[
+        np.nan_to_num(np.asarray(labels), nan=-1).astype(int)
+    ]
 
 
 def palette(names: Sequence[Any]) -> dict[Any, Any]:

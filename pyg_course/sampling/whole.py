@@ -32,7 +32,7 @@ def plain_copy(data: Data) -> Data:
     """A shallow copy that loaders can cut: lists, such as ids, are left out; look them up by `n_id`."""
     if not isinstance(data, Data) or data.edge_index is None:
         raise InputError("the loaders take one homogeneous Data with an edge_index")
-    kept = {key: value for key, value in data.items() if not _is_text(value)}
+    kept = {key: value for key, value in data.items() if key != "adjacency" and not _is_text(value)}
     if "n_id" in kept:
         kept["node_row"] = torch.arange(data.num_nodes)
     return Data(**{**kept, "num_nodes": data.num_nodes})

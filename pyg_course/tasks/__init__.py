@@ -9,10 +9,10 @@ from torch_geometric.data import Data
 from pyg_course.models import EmbeddingModel, GraphModel, LinkModel, Model, NodeModel
 from pyg_course.models.wrapped import Wrapped
 from pyg_course.settings import Settings
-from pyg_course.tasks.base import Task
-from pyg_course.tasks.graphs import GraphTask
-from pyg_course.tasks.nodes import NodeTask
-from pyg_course.tasks.pairs import EmbeddingTask, LinkTask
+from pyg_course.tasks.graph_task import GraphTask
+from pyg_course.tasks.node_task import NodeTask
+from pyg_course.tasks.pair_tasks import EmbeddingTask, LinkTask
+from pyg_course.tasks.task import Task
 
 _TASKS: dict[type, Any] = {
     NodeModel: NodeTask,
@@ -33,6 +33,8 @@ def task_for(
     model: nn.Module, data: Any, settings: Settings, device: torch.device, trains: bool = False
 ) -> Task:
     """Any other module predicts for the nodes of one `Data`, or for each of many graphs."""
+    if isinstance(data, Task):
+        return data
     for kind, task in _TASKS.items():
         if isinstance(model, kind):
             return task(model, data, settings, device)

@@ -1,6 +1,7 @@
 """k-means on embeddings, and how well they separate known classes."""
 
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -51,6 +52,39 @@ def choose_cluster_count(points: np.ndarray, edge_index: Tensor, seed: int = 0) 
     }
     best = max(quality.values())
     return next(count for count, value in quality.items() if value >= best - 0.02 * abs(best))
+
+
+class Clustering(NamedTuple):
+    groups: np.ndarray
+    centres: np.ndarray
+
+
+def cluster_nodes(
+    embedding: Tensor, edge_index: Tensor, count: int | None = None, seed: int = 0
+) -> Clustering:
+    """k-means, with `count` chosen by modularity if it is not given."""
+    points = embedding.numpy()
+    centres = cluster_centres(
+        points, choose_cluster_count(points, edge_index, seed) if count is None else count, seed
+    )
+    return Clustering(nearest_centre(points, centres), centres)
+
+
+def cluster_scores(
+    embedding: Tensor, centres: np.ndarray, edge_index: Tensor, classes: Tensor | None = None
+) -> dict[str, float]:
+    """Silhouette and modularity, and the agreement with those `classes` that are known."""
+    points = embedding.numpy()
+    groups, truth = (
+        nearest_centre(points, centres),
+        np.full(len(points), -1) if classes is None else classes.numpy(),
+    )
+    scores = agreement(groups[truth >= 0], truth[truth >= 0]) if (truth >= 0).any() else {}
+    return (
+        scores
+        | silhouette(points, groups)
+        | {"modularity": modularity(edge_index, groups), "clusters": len(centres)}
+    )
 
 
 def agreement(groups: np.ndarray, classes: np.ndarray) -> dict[str, float]:

@@ -15,7 +15,7 @@ def encode_in_blocks(
     encoder: Encoder, x: Tensor, data: Data, block_size: int, device: torch.device
 ) -> Tensor:
     """`encoder`'s output on the CPU. The device holds one block and its neighbours at a time."""
-    if encoder.settings.conv == "node-edge":
+    if encoder.settings.updates_edges:
         raise InputError("the node-edge layer predicts on whole graphs only; leave out batch_size")
     edges = Data(edge_index=data.edge_index, edge_weight=data.edge_weight, num_nodes=data.num_nodes).cpu()
     blocks = neighbor_loader(edges, [-1], block_size)

@@ -19,8 +19,8 @@ from pyg_course.sampling import cluster_loader, neighbor_loader
 from pyg_course.sampling.neighbor import UniformSampler
 from pyg_course.sampling.whole import AttachDegrees
 from pyg_course.settings import Settings
-from pyg_course.tasks.base import Task, model_inputs
 from pyg_course.tasks.layerwise import encode_in_blocks
+from pyg_course.tasks.task import Task, model_inputs
 
 _BLOCK_NODES = 16_384
 _MAX_MESSAGE_VALUES = 2**28
@@ -33,10 +33,15 @@ class OneGraphTask(Task):
         self.extras = model.extras(data)
         self.data.update({name: data[name] for name in self.extras})
         self.loader: Any = None
+        self._given_x = self.data.x
         self._trains_whole = False
         self._has_own_ids = isinstance(ids := data.get("n_id"), Tensor) and not ids.cpu().equal(
             torch.arange(len(ids))
         )
+
+    def release(self) -> None:
+        super().release()
+        self.loader, self._trains_whole, self.data.x = None, False, self._given_x
 
     @cached_property
     def whole(self) -> Inputs:
@@ -51,13 +56,10 @@ class OneGraphTask(Task):
         """To try the model on: the graph itself or, for a model that takes batches, its first edges."""
         if not in_batches:
             return self.whole
-        return self.to_inputs(
-            self.data.subgraph(
-                torch.cat(
-                    [self.data.edge_index[:, :8].flatten().cpu(), torch.arange(min(2, self.data.num_nodes))]
-                ).unique()
-            )
+        nodes = torch.cat(
+            [self.data.edge_index[:, :8].flatten().cpu(), torch.arange(self.data.num_nodes)[:2]]
         )
+        return self.to_inputs(self.data.subgraph(nodes.unique()))
 
     @cached_property
     def depth(self) -> int:
@@ -76,7 +78,7 @@ class OneGraphTask(Task):
         self._trains_whole = loader is None and s.loader == "full"
         if self._trains_whole:
             return
-        if self.model.settings.conv == "node-edge":
+        if self.model.settings.updates_edges:
             raise InputError("the node-edge layer trains on whole graphs only; use the full loader")
         forget_graphs(self.model, in_batches=True)
         if any(getattr(layer, "flow", None) == "target_to_source" for layer in self.model.modules()):
@@ -85,13 +87,8 @@ class OneGraphTask(Task):
             )
         depth = self.depth
         if loader is None:
-            if (
-                s.loader == "neighbor"
-                and s.fan_out is None
-                and self.model.takes("edge_index")
-                and self.model.is_opaque
-                and not depth
-            ):
+            has_unknown_depth = self.model.is_opaque and self.model.takes("edge_index") and not depth
+            if s.loader == "neighbor" and s.fan_out is None and has_unknown_depth:
                 raise InputError("this model has no MessagePassing layer to show its depth; give fan_out")
             data = copy.copy(self.data)
             if self._fits(2 * data.x.nbytes):
@@ -166,7 +163,7 @@ class OneGraphTask(Task):
     def _in_one_piece(self) -> bool:
         """Kernels hold a few nodes × width matrices, however many edges there are; `message` does not."""
         data, width = self.data, self.model.settings.hidden
-        if self._trains_whole or self.model.settings.conv == "node-edge":
+        if self._trains_whole or self.model.settings.updates_edges:
             return True
         if (
             not has_kernels(data.x.new_empty(0, device=self.device))

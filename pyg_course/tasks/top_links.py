@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pyg_course.errors import InputError
 from pyg_course.tasks.clustering import cluster_centres, nearest_centre
-from pyg_course.tasks.links import neighbor_matrix
+from pyg_course.tasks.link_split import neighbor_matrix
 
 EXACT_NODES = 30_000
 _BLOCK_SCORES = 2**22

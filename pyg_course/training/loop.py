@@ -18,7 +18,7 @@ from tqdm import tqdm
 from pyg_course.errors import InputError
 from pyg_course.interrupts import deferred_interrupt
 from pyg_course.models import Model
-from pyg_course.settings import Settings
+from pyg_course.settings import NETWORK, Settings, warn_if_idle
 from pyg_course.tasks import Task, settings_of, task_for
 from pyg_course.training import progress as checkpoints
 from pyg_course.training.devices import Replayed, choose_device, from_first_rank, join_ranks, rank
@@ -34,6 +34,7 @@ def fit(
     data: Any,
     loader: Any = None,
     *,
+    settings: Settings | None = None,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
     after_epoch: Callable[[], Any] | None = None,
@@ -48,6 +49,7 @@ def fit(
             a `LinkModel`, what `split_links` returns. For an `EmbeddingModel`, a `Data`. For a
             `GraphModel`, a `GraphSet` or a list of graphs.
         loader: A neighbour or cluster loader over `data`, ours or PyG's, or the name of one to build.
+        settings: How to train, in place of the model's own; their network part is not read.
         checkpoint: A file that is kept up to date. If it exists, training goes on from there.
         progress: Whether to show a progress bar; by default, only on a terminal.
         after_epoch: Called after each epoch, for instance to record predictions.
@@ -56,9 +58,10 @@ def fit(
     if isinstance(loader, str):
         loader, overrides = None, overrides | {"loader": loader}
     built = settings_of(model)
-    settings = replace(built, **overrides)
-    if changed := settings.network_differences(built):
+    settings = replace(built.with_training(settings or built), **overrides)
+    if changed := [name for name in NETWORK if getattr(settings, name) != getattr(built, name)]:
         raise InputError(f"{', '.join(changed)} must be given when the model is built, not to fit")
+    warn_if_idle(overrides, [settings])
     if loader is not None and not isinstance(model, Model):
         settings = replace(settings, loader="neighbor" if isinstance(loader, NodeLoader) else "cluster")
     device = choose_device(settings.device)
@@ -69,6 +72,7 @@ def fit(
         trainer = _Trainer(task, None if checkpoint is None else Path(checkpoint))
         trainer.run(False if rank() else progress, after_epoch)
         _warn_if_collapsed(task)
+    task.release()
     return trainer.progress.history
 
 

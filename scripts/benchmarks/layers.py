@@ -15,9 +15,9 @@ from torch_geometric.utils import remove_self_loops, to_undirected
 
 from benchmarks import peers
 from benchmarks.measure import apart, heading, row
+from benchmarks.synthetic import skewed_graph
 from pyg_course import Adjacency, Settings
 from pyg_course.data.planetoid import data_root, load_planetoid
-from pyg_course.data.synthetic import skewed_graph
 from pyg_course.models.blocks import make_conv
 from pyg_course.training.devices import choose_device
 

@@ -16,9 +16,9 @@ from torch_geometric.data import Data
 
 from benchmarks import stock
 from benchmarks.measure import apart, heading, resident_gib, row
+from benchmarks.synthetic import skewed_graph
 from pyg_course import NodeModel, fit, neighbor_loader, predict
 from pyg_course.data.planetoid import load_planetoid, raw_folder
-from pyg_course.data.synthetic import skewed_graph
 from pyg_course.training.devices import choose_device
 
 ROOT = Path(__file__).resolve().parents[2]

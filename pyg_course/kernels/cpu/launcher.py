@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from pyg_course.kernels.cpu import aggregation, attention
+from pyg_course.kernels.cpu import aggregation, softmax_sum
 from pyg_course.kernels.cpu.compiling import compiled
 from pyg_course.kernels.cpu.threads import share, thread_count
 
@@ -21,7 +21,7 @@ def launch(name: str, shape: list[int], tensors: list[Tensor], scalar: float) ->
     ptr, index, edge, *arrays = map(Tensor.numpy, tensors[:3] + tensors[4:])
     arguments, key = (ptr, index, edge, *arrays, scalar), (name, *shape, tensors[-1].dtype)
     if (kernel := _kernels.get(key)) is None:
-        factory = getattr(attention if name.startswith("attention") else aggregation, name)
+        factory = getattr(softmax_sum if name.startswith("attention") else aggregation, name)
         kernel = _kernels[key] = compiled(factory, tuple(shape), (0, 0, *arguments))
     rows = len(ptr) - 1
     cost = len(index) + _ROW_COST * rows

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from triton import cdiv, next_power_of_2
 
-from pyg_course.kernels.gpu import aggregation, attention
+from pyg_course.kernels.gpu import aggregation, softmax_sum
 from pyg_course.kernels.gpu.walk import LONG_ROW
 
 _TILE = 128
@@ -26,7 +26,7 @@ class Call(NamedTuple):
 
 def calls(name: str, shape: list[int], tensors: list[Tensor], scalar: float) -> Iterator[Call]:
     rows, edges = tensors[0].numel() - 1, tensors[1].numel()
-    kernel = getattr(attention if name.startswith("attention") else aggregation, name)
+    kernel = getattr(softmax_sum if name.startswith("attention") else aggregation, name)
     named = zip(kernel.arg_names, tensors, strict=False)
     arguments: list[Any] = [
         None if key in _OPTIONAL and not tensor.numel() else tensor for key, tensor in named

@@ -1,5 +1,6 @@
 """Predicting a class or a number for each node."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,10 +14,10 @@ from pyg_course.losses import PairLoss, consistency_loss
 from pyg_course.models import Inputs
 from pyg_course.sampling.whole import node_rows
 from pyg_course.settings import Settings
+from pyg_course.splits import MASKS
 from pyg_course.tasks.one_graph import OneGraphTask
 from pyg_course.tasks.scores import split_scores, validation_figures
 
-SPLITS = {"train": "train_mask", "validation": "val_mask", "test": "test_mask"}
 FOLDS = 5
 
 
@@ -29,7 +30,7 @@ class _Batch(NamedTuple):
 def split_rows(data: Data, y: Tensor) -> dict[str, Tensor]:
     """The labelled rows of each split that has any."""
     found, labelled = {}, ~y.isnan().all(1)
-    for split, name in SPLITS.items():
+    for split, name in MASKS.items():
         if (mask := data.get(name)) is None:
             continue
         if mask.dtype != torch.bool or mask.shape != labelled.shape:
@@ -47,12 +48,17 @@ def only(y: Tensor, rows: Tensor | None) -> Tensor:
     return blank if rows is None else blank.index_copy_(0, rows, y[rows])
 
 
-def without_own_label(answer: Callable[[Tensor], Tensor], shown: Tensor, fold: Tensor) -> Tensor:
-    """`answer(shown)`, but each labelled row comes from a pass in which its whole fold is hidden."""
-    out, labelled = answer(shown), ~shown.isnan().all(1)
-    for k in fold[labelled].unique():
-        hidden = labelled & (fold == k)
-        out[hidden] = answer(shown.masked_fill(hidden[:, None], torch.nan))[hidden]
+def without_own_label(answer: Callable[[Tensor], Tensor], shown: Tensor, names: Any = None) -> Tensor:
+    """`answer(shown)`, but each labelled row comes from a pass in which its whole fold is hidden.
+
+    A row's fold follows from its name, by default its number, and so not from the order of the rows.
+    """
+    out, rows = answer(shown), (~shown.isnan().all(1)).nonzero()[:, 0]
+    keys = (str(row if names is None else names[row]).encode() for row in rows.tolist())
+    fold = rows.new_tensor([zlib.crc32(key) % FOLDS for key in keys])
+    for k in fold.unique():
+        hidden = rows[fold == k]
+        out[hidden] = answer(shown.index_fill(0, hidden, torch.nan))[hidden]
     return out
 
 
@@ -165,5 +171,4 @@ class NodeTask(OneGraphTask):
     def predict(self, embeddings: bool, batch_size: int | None) -> Tensor:
         if self.shown is None:
             return self.answer(None, embeddings, batch_size)
-        fold = torch.arange(len(self.y), device=self.device) % FOLDS
-        return without_own_label(lambda shown: self.answer(shown, embeddings, batch_size), self.shown, fold)
+        return without_own_label(lambda shown: self.answer(shown, embeddings, batch_size), self.shown)

@@ -9,8 +9,9 @@ import jinja2
 import numpy as np
 
 from pyg_course import plots
+from pyg_course.runs.folder import RunFolder
+from pyg_course.runs.result import Result
 from pyg_course.tasks.scores import class_probabilities
-from pyg_course.workflows.run import Result, Run
 
 _CAPTIONS = {
     "learning_curves.png": "Learning curves",
@@ -21,37 +22,24 @@ _CAPTIONS = {
 }
 
 
-def present(run: Run, result: Result) -> Result:
-    """Save the result, and only then draw its pictures and write the report."""
-    run.publish(result)
-    run.draw(
-        "embedding.png",
-        lambda path: plots.embeddings(path, {"Learned embedding": result.embedding}, result.groups),
-    )
-    write_report(run, result)
-    return result
-
-
-def write_report(run: Run, result: Result) -> None:
-    """Draws the pictures that every run has, and takes in those that it has drawn already."""
-    if not run.writes:
+def write_report(folder: RunFolder, result: Result) -> None:
+    """The run's last step. Draws the pictures that every run has, and takes in those that it has drawn already."""
+    if not folder.writes:
         return
-    run.draw("learning_curves.png", lambda path: plots.learning_curves(path, **vars(result.history)))
-    if numbers := {
-        target.name: (truth, part[:, 0]) for target, truth, part in result.held_out if not target.classes
-    }:
-        run.draw("errors.png", lambda path: plots.residuals(path, numbers))
+    folder.draw("learning_curves.png", plots.learning_curves, **vars(result.history))
+    if numbers := {target.name: (truth, part[:, 0]) for target, truth, part in result.held_out if not target.classes}:
+        folder.draw("errors.png", plots.residuals, numbers)
     pictures = {
-        caption: base64.b64encode((run.folder.path / name).read_bytes()).decode()
+        caption: base64.b64encode((folder.path / name).read_bytes()).decode()
         for name, caption in _CAPTIONS.items()
-        if name in run.folder.fresh
+        if name in folder.fresh
     }
     template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template)
-    flags = ["--config", str(run.folder.path / "config.yaml"), "--out", f"{run.folder.path}-again"]
+    flags = ["--config", str(folder.path / "config.yaml"), "--out", f"{folder.path}-again"]
     text = page.render(
-        command=run.command,
-        repeat=f"{run.command} {shlex.join(flags)}",
+        command=folder.command,
+        repeat=f"{folder.command} {shlex.join(flags)}",
         notes=result.notes,
         metrics=result.metrics,
         classes={
@@ -62,8 +50,8 @@ def write_report(run: Run, result: Result) -> None:
         pictures=pictures,
         sample=result.predictions.iloc[:10, :6].astype(object).fillna(""),
     )
-    run.write_text("report.html", text)
-    run.close()
+    folder.write_text("report.html", text)
+    folder.tidy()
 
 
 def _per_class(target: Any, truth: np.ndarray, part: np.ndarray) -> list[tuple[Any, ...]]:

@@ -1,27 +1,20 @@
 """`pyg-course demo`: the karate club as two tables, through three commands."""
 
 import logging
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
+from pyg_course import InputError, run_clustering, run_links, run_nodes, runs
 from pyg_course.data.karate import load_karate
-from pyg_course.errors import InputError
-from pyg_course.flags import pick
-from pyg_course.options import RunOptions
-from pyg_course.workflows.analysis import run_clustering, run_links, run_nodes
-from pyg_course.workflows.folder import RunFolder
-from pyg_course.workflows.run import PICTURES, REPORT
 
 log = logging.getLogger(__name__)
 
 
 def run_demo(**options: Any) -> None:
     """The node run goes into `out`, its two tables into `out/tables`, and the others into `links` and `cluster`."""
-    asked = pick(RunOptions, options)
-    outputs = ["config.yaml", "metrics.json", *REPORT, *(PICTURES if asked.plots else ())]
-    folder = RunFolder(asked, "demo", outputs, []).path
+    options = {"plots": True} | options
+    folder = runs.open_folder("demo", "", options).path
     data, target = load_karate()
     clubs = [(target.classes or ())[club] if node % 4 != 3 else "" for node, club in enumerate(data.y)]
     ends = data.edge_index[:, data.edge_index[0] < data.edge_index[1]].t().numpy()
@@ -34,7 +27,7 @@ def run_demo(**options: Any) -> None:
         if path.exists() and path.read_bytes() != table.to_csv(index=False).encode():
             raise InputError(f"{path} is not the demo's own table; move it, or choose another --out")
     for name in ("links", "cluster"):
-        RunFolder(replace(asked, out=str(folder / name), overwrite=True), name, outputs, [])
+        runs.open_folder(name, "", options | {"out": folder / name, "overwrite": True})
     edges.parent.mkdir(exist_ok=True)
     for path, table in tables.items():
         table.to_csv(path, index=False)

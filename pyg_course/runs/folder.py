@@ -1,70 +1,70 @@
 """The run folder, in which a run replaces only what a run has written, and never one of its inputs."""
 
-import base64
 import errno
-import glob
 import hashlib
 import json
+import logging
 import os
-import re
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-import duckdb
-
-from pyg_course.data.stores import connect
-from pyg_course.data.writing import write_table
 from pyg_course.errors import InputError, listed
 from pyg_course.files import PARTIAL, atomically, draft_of, put_in_place, remove
-from pyg_course.options import RunOptions
+from pyg_course.interrupts import sure_interrupt
+from pyg_course.runs import first_release
+from pyg_course.runs.flags import RunOptions, pick
+from pyg_course.training.devices import choose_device, from_first_rank, join_ranks, rank
 
+log = logging.getLogger(__name__)
 RECORD = ".written.json"
 UNFINISHED = ".unfinished"
 MODEL = ("model/weights.safetensors", "model/model.json")
-TABLES = ("predictions.csv", "predictions.parquet", "embeddings.csv", "embeddings.parquet")
-REPORTED = ("learning_curves.png", "errors.png", "embedding.png", "graph.png", "groups.png")
-# How each file of release 0.1 begins; it kept no record.
-_FIRST_RELEASE = {
-    "model/model.json": rb'\{\s+"format_version": 1,',
-    "model/weights.safetensors": rb'.{8}\{"(constants|memory|model)/|.{8}\{\}',
-    "metrics.json": rb'\{\s+"validation": .*"seeds": ',
-    "config.yaml": rb".*^seeds: \d+\s+plots: ",
-    "report.html": rb"\s*<!doctype html>.*: report</title>",
-    "predictions.csv": rb"id,prediction|source,target,score",
-    "embeddings.csv": rb"id,e0\b",
-    "comparison.csv": rb"layer,validation,test,",
-    "predictions.parquet": rb"PAR1",
-    "embeddings.parquet": rb"PAR1",
-}
-_DRAWN_WITH = {
-    "adjacency.png": "groups.png",
-    "training.gif": "groups.png",
-    "comparison.png": "comparison.csv",
-}
-_NAMES = (*_FIRST_RELEASE, *REPORTED, *_DRAWN_WITH)
+RESULTS = (*MODEL, "report.html", "predictions.csv", "predictions.parquet", "embeddings.csv", "embeddings.parquet")
+PICTURES = ("learning_curves.png", "embedding.png", "errors.png")
+_PATHS = ("edges", "nodes", "molecules", "tu", "data_root")
+
+
+def open_folder(
+    name: str, command: str, *options: Any, pictures: Collection[str] = PICTURES, results: Collection[str] = RESULTS
+) -> "RunFolder":
+    """Claim the run's folder before any training, and under torchrun join the other ranks.
+
+    Args:
+        name: Names a new folder under runs/, if `out` names none.
+        command: What repeats the run, given its config.
+        options: The dataclasses or mappings of all flags. They are what config.yaml will hold.
+        pictures: Those that the run may draw.
+        results: The other files that it writes, besides config.yaml and metrics.json.
+    """
+    values: dict[str, Any] = {}
+    for group in options:
+        values |= {k: v for k, v in (group if isinstance(group, Mapping) else vars(group)).items() if k not in values}
+    device = choose_device(values.get("device") or "auto")
+    join_ranks(device)
+    outputs = ["config.yaml", "metrics.json", *results, *(pictures if values["plots"] else ())]
+    return from_first_rank(None if rank() else RunFolder(name, command, values, outputs, str(device)))
 
 
 class RunFolder:
     """`RECORD` holds the checksum of each file that was written, so one that was edited since is the user's."""
 
-    def __init__(
-        self, options: RunOptions, name: str, outputs: Collection[str], inputs: Collection[Any]
-    ) -> None:
-        """Refuses a folder in which `outputs` cannot be written. `name` names it if `out` does not."""
+    def __init__(self, name: str, command: str, values: dict[str, Any], outputs: Collection[str], device: str) -> None:
+        options, inputs = pick(RunOptions, values), [values.get(source) for source in _PATHS]
         if options.out is None and options.resume:
             raise InputError("--resume needs --out, the folder of the interrupted run")
         numbered = (Path("runs", name if k == 1 else f"{name}-{k}") for k in count(1))
-        self.path = (
-            Path(options.out) if options.out is not None else next(p for p in numbered if not p.exists())
-        )
+        self.path = Path(options.out) if options.out is not None else next(p for p in numbered if not p.exists())
+        self.command, self.config, self.draws = command, _config(values), options.plots
+        self.device, self.started = device, time.time()
         self.checkpoints, self.fresh = self.path / UNFINISHED, set[str]()
         self._refuse_if_used(options)
         self.recorded = self._read_record()
-        for name in [name for name in _NAMES if is_among(self.path / name, inputs)]:
+        for name in [name for name in {*self.recorded, *outputs} if is_among(self.path / name, inputs)]:
             if name in outputs:
                 raise InputError(
                     f"{self.path / name} is an input, and this run would replace it; choose another --out"
@@ -84,6 +84,28 @@ class RunFolder:
             ) from error
         if not options.resume:
             self.tidy()
+
+    @property
+    def writes(self) -> bool:
+        """Under torchrun, only rank 0 does."""
+        return rank() == 0
+
+    def checkpoint(self, name: str, seed: int) -> Path:
+        """For `fit`, so that --resume can take up the training of this name and seed."""
+        return self.checkpoints / f"{name.replace(' ', '-')}-{seed}.safetensors"
+
+    def write_text(self, name: str, text: str) -> None:
+        with self.writing(name) as temporary:
+            temporary.write_text(text, encoding="utf-8")
+
+    def draw(self, name: str, picture: Callable[..., Any], *arguments: Any, **options: Any) -> None:
+        """Call `picture(path, ...)`, if pictures are wanted. One that fails costs nothing else."""
+        if self.writes and self.draws:
+            try:
+                with sure_interrupt(), self.writing(name) as temporary:
+                    picture(temporary, *arguments, **options)
+            except Exception as error:
+                log.warning("%s could not be drawn: %r", name, error)
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
@@ -107,9 +129,11 @@ class RunFolder:
                 self.fresh.add(name)
 
     def tidy(self) -> None:
-        """Remove the checkpoints, and what a killed run left half written."""
+        """Remove the checkpoints, and what a killed run left half written. This ends the time for --resume."""
+        if not self.writes:
+            return
         for leftover in self.path.glob(f"{PARTIAL}[0-9]*-*"):
-            if leftover.name.split("-", 2)[2] in (*_NAMES, "model", RECORD):
+            if leftover.name.split("-", 2)[2] in (*first_release.NAMES, "model", RECORD):
                 remove(leftover)
         for checkpoint in self.checkpoints.glob("*-[0-9]*.safetensors"):
             checkpoint.unlink()
@@ -135,12 +159,12 @@ class RunFolder:
 
     def _read_record(self) -> dict[str, str]:
         if not (self.path / RECORD).exists():
-            return {name: _checksum(self.path / name) for name in _of_first_release(self.path)}
+            return {name: _checksum(self.path / name) for name in first_release.written_files(self.path)}
         try:
             return {
                 name: value
                 for name, value in json.loads((self.path / RECORD).read_bytes()).items()
-                if name in _NAMES
+                if name in MODEL or name == Path(name).name  # nothing outside the folder
             }
         except (ValueError, AttributeError, OSError):
             raise InputError(
@@ -159,31 +183,8 @@ def _checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _differs_from_parquet(table: Path) -> bool:
-    """Each CSV was written beside a Parquet copy, which shows whether it has been edited."""
-    copy = table.with_suffix(".parquet")
-    if table.suffix != ".csv" or not copy.is_file():
-        return False
-    with tempfile.TemporaryDirectory() as scratch, connect() as db, suppress(duckdb.Error):
-        write_table(
-            db.read_parquet(glob.escape(str(copy.absolute()))).df(), again := Path(scratch, table.name)
-        )
-        return again.read_bytes().splitlines() != table.read_bytes().splitlines()
-    return True
-
-
-def _of_first_release(folder: Path) -> list[str]:
-    def content(name: str, size: int = -1) -> bytes:
-        with suppress(OSError), (folder / name).open("rb") as file:
-            return file.read(size)
-        return b""
-
-    found = [
-        name for name, start in _FIRST_RELEASE.items() if re.match(start, content(name, 2**16), re.S | re.M)
-    ]
-    if "model/model.json" not in found and "metrics.json" not in found:
-        return []
-    found = [name for name in found if not _differs_from_parquet(folder / name)]
-    report = content("report.html")
-    found += [name for name in REPORTED if content(name) and base64.b64encode(content(name)) in report]
-    return found + [name for name, other in _DRAWN_WITH.items() if other in found and content(name, 1)]
+def _config(values: dict[str, Any]) -> dict[str, Any]:
+    config = {name: value for name, value in values.items() if name not in ("out", "overwrite", "resume")}
+    for name in config.keys() & _PATHS:  # data handed over in memory has no path
+        config[name] = os.path.abspath(config[name]) if isinstance(config[name], str | os.PathLike) else None
+    return {name: value for name, value in config.items() if value is not None}

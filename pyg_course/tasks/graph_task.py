@@ -14,9 +14,9 @@ from pyg_course.models import GraphModel, Inputs, Output
 from pyg_course.models.calling import forget_graphs
 from pyg_course.models.wrapped import Wrapped
 from pyg_course.settings import Settings
-from pyg_course.tasks.base import Task, model_inputs
-from pyg_course.tasks.nodes import split_rows
+from pyg_course.tasks.node_task import split_rows
 from pyg_course.tasks.scores import split_scores, validation_figures
+from pyg_course.tasks.task import Task, model_inputs
 
 _INFERENCE_BATCH = 256
 

@@ -10,6 +10,7 @@ from torch_geometric.data import Data
 from pyg_course.errors import InputError
 from pyg_course.graph import Adjacency
 from pyg_course.graph.unordered import key_pairs, pair_keys
+from pyg_course.tasks.scores import link_scores
 
 
 class Pairs(NamedTuple):
@@ -58,7 +59,7 @@ def split_links(data: Data, validation: float = 0.05, test: float = 0.1, seed: i
             f"the validation and test shares must be above 0 and sum to under 1, not {validation} and {test}"
         )
     nodes, random = data.num_nodes, np.random.default_rng(seed)
-    edge_index = Adjacency.from_edges(data.edge_index, nodes, copy=False).edge_index.cpu()
+    edge_index = Adjacency.of(data).edge_index.cpu()
     keys = linked_keys(edge_index, nodes)
     sizes, free = (
         [max(1, round(share * len(keys))) for share in (validation, test)],
@@ -92,3 +93,13 @@ def common_neighbors(matrix: Any, pairs: Tensor) -> Tensor:
         for part in map(Tensor.numpy, pairs.split(8192, dim=1))
     ]
     return torch.from_numpy(np.concatenate(counts)).float()
+
+
+def common_neighbor_scores(split: LinkSplit) -> dict[str, dict[str, float]]:
+    """What `evaluate` would give for a model that only counts common neighbours."""
+    matrix = neighbor_matrix(split.graph.edge_index, split.graph.num_nodes)
+    parts = {"validation": split.validation, "test": split.test}
+    return {
+        name: link_scores(*(common_neighbors(matrix, kind) for kind in pairs))
+        for name, pairs in parts.items()
+    }

@@ -1,9 +1,11 @@
 """What the loop asks of a task."""
 
+import inspect
 import logging
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -11,6 +13,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_course.errors import InputError
+from pyg_course.graph import Adjacency
 from pyg_course.models import Model
 from pyg_course.models.calling import forget_graphs, parameter_of
 from pyg_course.models.wrapped import Wrapped
@@ -40,6 +43,12 @@ class Task(ABC):
                 sample = tensor.detach().reshape(-1)[:: tensor.numel() // 2**22 + 1]
                 checksum = zlib.crc32(sample.cpu().contiguous().view(torch.uint8).numpy().tobytes(), checksum)
         return checksum
+
+    def release(self) -> None:
+        """Let go of what is held on the device, or only for training."""
+        for name, value in inspect.getmembers(type(self)):
+            if isinstance(value, cached_property):
+                vars(self).pop(name, None)
 
     @abstractmethod
     def prepare(self, loader: Any) -> None:
@@ -104,6 +113,7 @@ def model_inputs(data: Data, model: Model) -> Data:
             raise InputError(
                 f"row {row} of {name} holds NaN or infinity, which would spread to its neighbours"
             )
+    prepared = data.adjacency if isinstance(data.get("adjacency"), Adjacency) else None
     return Data(
-        x=x, edge_index=data.edge_index, edge_weight=weight, edge_attr=edge_attr, num_nodes=data.num_nodes
+        x, data.edge_index, edge_attr, edge_weight=weight, num_nodes=data.num_nodes, adjacency=prepared
     )

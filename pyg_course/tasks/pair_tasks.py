@@ -15,12 +15,12 @@ from pyg_course.losses import PairLoss
 from pyg_course.models import Inputs, LinkModel
 from pyg_course.sampling.whole import node_rows
 from pyg_course.settings import Settings
-from pyg_course.tasks.links import LinkSplit, Pairs, count_non_edges, linked_keys
+from pyg_course.tasks.link_split import LinkSplit, Pairs, count_non_edges, linked_keys
 from pyg_course.tasks.one_graph import OneGraphTask
 from pyg_course.tasks.scores import link_scores, roc_auc
 
 
-class _Batch(NamedTuple):
+class _PairBatch(NamedTuple):
     inputs: Inputs
     positive: Tensor
     negative: Tensor
@@ -38,7 +38,7 @@ class _PairTask(OneGraphTask):
             )
         self.prepare_batches(loader, None)
         nodes = self.data.num_nodes
-        self.links = linked_keys(Adjacency.from_data(self.data, copy=False).edge_index.cpu(), nodes)
+        self.links = linked_keys(Adjacency.of(self.data).edge_index.cpu(), nodes)
         count_non_edges(self.links, nodes)
         if isinstance(self.loader, NodeLoader) and len(self.loader.dataset) != nodes:
             raise InputError("pairs may hold any node, so build the loader without input_nodes")
@@ -52,7 +52,7 @@ class _PairTask(OneGraphTask):
     def _whole_links(self) -> tuple[Tensor, Tensor]:
         return distinct_pairs(self.data.edge_index.cpu().long(), self.data.num_nodes)
 
-    def fetch(self, key: Any, seed: int) -> _Batch:
+    def fetch(self, key: Any, seed: int) -> _PairBatch:
         random = torch.Generator().manual_seed(seed)
         if isinstance(self.loader, NodeLoader):
             return self._around_pairs(len(key), seed, random)
@@ -70,9 +70,9 @@ class _PairTask(OneGraphTask):
             batch.num_nodes, (2, max(positive.size(1), batch.num_nodes)), generator=random
         )
         negative = self._without_edges(negative, None if key is None else node_rows(batch).cpu())
-        return _Batch(inputs, positive.to(self.device), negative.to(self.device))
+        return _PairBatch(inputs, positive.to(self.device), negative.to(self.device))
 
-    def _around_pairs(self, count: int, seed: int, random: torch.Generator) -> _Batch:
+    def _around_pairs(self, count: int, seed: int, random: torch.Generator) -> _PairBatch:
         """`count` random edges, as many random pairs, and the sampled neighbourhoods of their ends."""
         nodes = self.data.num_nodes
         links = self.links[torch.randint(len(self.links), (count,), generator=random)]
@@ -86,12 +86,12 @@ class _PairTask(OneGraphTask):
             batch.edge_weight = None if batch.edge_weight is None else batch.edge_weight[kept]
             whole = batch.edge_index.whole._replace(weight=batch.edge_weight)
             batch.edge_index = SampledIndex(batch.edge_index[:, kept], whole)
-        return _Batch(self.to_inputs(batch), *pairs.to(self.device).tensor_split([count], dim=1))
+        return _PairBatch(self.to_inputs(batch), *pairs.to(self.device).tensor_split([count], dim=1))
 
     def _embed(self, inputs: Inputs) -> Tensor:
         return self.model.finish(self.model.encode(inputs)).embedding
 
-    def embed(self, batch: _Batch) -> Tensor:
+    def embed(self, batch: _PairBatch) -> Tensor:
         return self._embed(batch.inputs)
 
     def predict(self, embeddings: bool, batch_size: int | None) -> Tensor:
@@ -120,7 +120,7 @@ class LinkTask(_PairTask):
         )
         self.pair_loss = PairLoss()
 
-    def loss(self, batch: _Batch) -> Tensor:
+    def loss(self, batch: _PairBatch) -> Tensor:
         return self.pair_loss(self._embed(batch.inputs), positive=batch.positive, negative=batch.negative)
 
     @property
@@ -156,7 +156,7 @@ class EmbeddingTask(_PairTask):
         super().__init__(model, data, settings, device)
         self.pair_loss = PairLoss(offset=settings.margin / settings.temperature)
 
-    def loss(self, batch: _Batch) -> Tensor:
+    def loss(self, batch: _PairBatch) -> Tensor:
         z = self._embed(batch.inputs) / self.settings.temperature**0.5
         return self.pair_loss(z, positive=batch.positive, negative=batch.negative)
 

@@ -1,0 +1,81 @@
+"""Apply a saved model to new data."""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from pyg_course import GraphSet, InputError, runs
+from pyg_course.analysis import predictors, steps
+from pyg_course.analysis.links import best_links
+from pyg_course.analysis.nodes import predict_nodes
+from pyg_course.analysis.prepared import PreparedGraph
+from pyg_course.analysis.requests import PredictRequest
+from pyg_course.analysis.whole_graphs import read_graphs
+from pyg_course.data.graphs import read_pairs
+from pyg_course.data.writing import write_table
+from pyg_course.files import atomically
+from pyg_course.runs.folder import MODEL, RECORD, is_among
+from pyg_course.runs.memory import recognised
+from pyg_course.runs.model_folder import Stored, reading_model
+from pyg_course.runs.tables import prediction_table
+
+log = logging.getLogger(__name__)
+
+
+def predict_from(run: str | Path, edges: Any = None, nodes: Any = None, **options: Any) -> pd.DataFrame:
+    """The table that the run wrote as predictions.csv, for this data. It is also written to `out`, if given.
+
+    The other keywords are `pairs`, `molecules`, `tu`, `overwrite` and those of `Columns`.
+    """
+    request = PredictRequest.of(edges=edges, nodes=nodes, **options)
+    out = None if request.output.out is None else Path(request.output.out)
+    if out and (out.is_dir() or (out.exists() and not request.output.overwrite)):
+        raise InputError(f"{out} exists; choose another --out, or for a file pass --overwrite")
+    if out and is_among(out, _files_behind(Path(run), request)):
+        raise InputError(f"{out} is an input of this command or of the run; choose another --out")
+    with reading_model(run) as stored:
+        predictor = predictors.restore(stored)
+    if request.output.pairs is not None and stored.task != "links":
+        raise InputError(
+            f"--pairs needs a model from `pyg-course links`, but {run} is from `pyg-course {stored.task}`"
+        )
+    if stored.task != "graphs" and edges is None:
+        raise InputError(f"{run} is from `pyg-course {stored.task}`, so it needs --edges")
+    table = _answer(predictor, stored, request)
+    if out:
+        with atomically(out) as temporary:
+            write_table(table, temporary)
+        log.info("Saved %s rows in %s", f"{len(table):,}", out)
+    return table
+
+
+def _answer(predictor: predictors.Predictor, stored: Stored, request: PredictRequest) -> pd.DataFrame:
+    if stored.task == "graphs":
+        graphs = read_graphs(request.graphs, request.columns, stored.schema)
+        return prediction_table(graphs, predictor.predict(GraphSet(graphs.graphs)))
+    named = steps.read(request.graph, request.columns, stored.schema)
+    state, graph = recognised(stored.state, named), PreparedGraph(named)
+    if stored.task == "nodes":
+        return prediction_table(named, predict_nodes(predictor, state, graph))
+    if stored.task == "cluster":
+        return runs.cluster_table(named, predictor.predict(graph).numpy())
+    if request.output.pairs is None:
+        return best_links(predictor, graph, stored.top)
+    pairs = read_pairs(request.output.pairs, named, request.columns)
+    return runs.link_table(named, pairs, predictor.predict(graph, pairs))
+
+
+def _files_behind(run: Path, request: PredictRequest) -> list[Any]:
+    """The inputs, the model, the run's records and the tables that it was trained on."""
+    files = [*vars(request.graph).values(), request.graphs.molecules, request.output.pairs]
+    files += [
+        run / name
+        for name in (*MODEL, *(Path(name).name for name in MODEL), RECORD, "config.yaml", "metrics.json")
+    ]
+    with suppress(OSError, ValueError, yaml.YAMLError, AttributeError):
+        files += map(yaml.safe_load((run / "config.yaml").read_bytes()).get, ("edges", "nodes", "molecules"))
+    return files + (list(Path(request.graphs.tu).rglob("*_*.txt")) if request.graphs.tu else [])

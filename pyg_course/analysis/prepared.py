@@ -1,0 +1,82 @@
+"""A graph sorted once, and the features that its edges add, made once for all the networks that want them."""
+
+import copy
+from dataclasses import dataclass, field
+from functools import cached_property
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_course import Adjacency, positions
+from pyg_course.data.graphs import NamedGraph
+from pyg_course.models.structure import DEGREE_WIDTH, degree_features, neighbor_mean
+from pyg_course.runs.memory import remembered_rows
+from pyg_course.runs.model_folder import Structure
+from pyg_course.tasks.link_split import LinkSplit
+
+
+@dataclass(eq=False)
+class AddedFeatures:
+    """As they were fitted on the training graph. The fields are those of a `State`."""
+
+    structure: Structure = "none"
+    ids: list[str] = field(default_factory=list)
+    memory: dict[str, Tensor] = field(default_factory=dict)
+    constants: dict[str, Tensor] = field(default_factory=dict)
+
+    @property
+    def width(self) -> int:
+        known = self.memory["positions"].size(1) if self.structure == "positions" else 0
+        return DEGREE_WIDTH * (self.structure != "none") + known
+
+
+class PreparedGraph:
+    """With `links`, the graph is their training edges, and the held-out pairs choose a network's epoch."""
+
+    def __init__(self, named: NamedGraph, links: LinkSplit | None = None) -> None:
+        self.named, self.links = named, links
+        self.data = copy.copy(named.data if links is None else links.graph)
+        self.data.adjacency = self.adjacency = Adjacency.of(self.data)
+        # Each lives as long as a network holds it.
+        self._fitted: WeakValueDictionary[tuple[Structure, int], AddedFeatures] = WeakValueDictionary()
+        self._extended: WeakKeyDictionary[AddedFeatures, Data] = WeakKeyDictionary()
+
+    def __len__(self) -> int:
+        return len(self.named.ids)
+
+    def fit_features(self, structure: Structure, seed: int) -> AddedFeatures:
+        if (added := self._fitted.get((structure, seed))) is None:
+            added = self._fitted[structure, seed] = AddedFeatures(structure)
+            if structure != "none":
+                spread = self._degrees.std(0, correction=0).clamp(min=0.1)
+                added.constants = {"degree_mean": self._degrees.mean(0), "degree_scale": spread}
+            if structure == "positions":
+                added.ids = self.named.ids.tolist()
+                added.memory = {"positions": positions(self.data.edge_index, self.data.num_nodes, seed)}
+        return added
+
+    def inputs(self, added: AddedFeatures) -> Data:
+        if added.structure == "none":
+            return self.data
+        if added not in self._extended:
+            degrees = (self._degrees - added.constants["degree_mean"]) / added.constants["degree_scale"]
+            placed = [self._positions(added)] if added.structure == "positions" else []
+            self._extended[added] = copy.copy(self.data).update(
+                {"x": torch.cat([self.data.x, degrees, *placed], dim=1)}
+            )
+        return self._extended[added]
+
+    @cached_property
+    def _degrees(self) -> Tensor:
+        return degree_features(self.adjacency)
+
+    def _positions(self, added: AddedFeatures) -> Tensor:
+        """A new node stands where its known neighbours do."""
+        rows = remembered_rows(added.ids, self.named)[:, None]
+        known = added.memory["positions"][rows[:, 0]] * (rows >= 0)
+        if (rows >= 0).all():
+            return known
+        share = neighbor_mean(self.adjacency, (rows >= 0).float())
+        return known.where(rows >= 0, neighbor_mean(self.adjacency, known) / share.clamp(min=1e-9))

@@ -1,0 +1,203 @@
+"""What each command is asked to do. Imports nothing heavy, because `--help` shows it."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from types import MappingProxyType
+from typing import Any, ClassVar, Literal, Self
+
+from pyg_course.columns import Columns
+from pyg_course.errors import InputError
+from pyg_course.runs.flags import RunOptions, given, pick
+from pyg_course.settings import Settings
+
+log = logging.getLogger(__name__)
+OF_EDGES = ("from_column", "to_column", "weight_column", "directed")
+
+
+@dataclass(frozen=True)
+class GraphFiles:
+    """One graph.
+
+    Args:
+        edges: The edge list, or a GraphML, GEXF or GML file.
+        nodes: The node table.
+    """
+
+    edges: str | None = None
+    nodes: str | None = None
+
+
+@dataclass(frozen=True)
+class GraphSetFiles:
+    """Many graphs.
+
+    Args:
+        molecules: A table with a column of SMILES.
+        tu: A folder in the TU format.
+    """
+
+    molecules: str | None = None
+    tu: str | None = None
+
+
+@dataclass(frozen=True)
+class MoleculeOptions:
+    """How molecules are described and split.
+
+    Args:
+        features: One-hot elements and bond types alone, or with further atom and bond features.
+        split: How molecules are held out when no column says so; "scaffold" tests on unseen ring systems.
+    """
+
+    features: Literal["elements", "rich"] = "rich"
+    split: Literal["random", "scaffold"] = "random"
+
+
+@dataclass(frozen=True)
+class LinkOptions:
+    """Link prediction.
+
+    Args:
+        top: New links to list for each node.
+    """
+
+    top: int = 10
+
+    def __post_init__(self) -> None:
+        if self.top < 1:
+            raise InputError(f"top is {self.top}, but must be at least 1")
+
+
+@dataclass(frozen=True)
+class ClusterOptions:
+    """Clustering.
+
+    Args:
+        clusters: Number of clusters; chosen by modularity when not given.
+    """
+
+    clusters: int | None = None
+
+
+@dataclass(frozen=True)
+class PredictOptions:
+    """Using a trained model.
+
+    Args:
+        pairs: For a link model, the pairs to score; by default each node's best new links are listed.
+        out: The file to write: CSV, or Parquet if it ends in .parquet.
+        overwrite: Replace that file if it exists.
+    """
+
+    pairs: str | None = None
+    out: str | None = None
+    overwrite: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """Each field is a group of flags."""
+
+    command: ClassVar[str]
+    columns: Columns
+
+    @classmethod
+    def groups(cls) -> dict[str, Any]:
+        """The command's own come first."""
+        own_first = sorted(fields(cls), key=lambda field: field.name in ("columns", "run", "settings"))
+        return {field.name: Settings if field.name == "settings" else field.type for field in own_first}
+
+    @classmethod
+    def idle(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
+        """The flags that are accepted, but do not apply."""
+        return ("smiles_column",)
+
+    @classmethod
+    def of(cls, **options: Any) -> Self:
+        """From the flags as keywords."""
+        groups = cls.groups()
+        defaults = {field.name: field.default for group in groups.values() for field in fields(group)}
+        if unknown := options.keys() - defaults.keys():
+            raise InputError(
+                f"unknown option {', '.join(sorted(unknown))}; the names are those of the flags, with _ for -"
+            )
+        if callable(options.get("conv")):
+            raise InputError(
+                "a run stores its model without code, so conv is a name here; for a class, use fit"
+            )
+        if idle := [
+            name for name in cls.idle(options) if options.get(name) not in (None, [], defaults[name])
+        ]:
+            log.warning("Without effect here: %s.", ", ".join(f"--{name.replace('_', '-')}" for name in idle))
+        used = {name: value for name, value in options.items() if name not in idle}
+        parts: dict[str, Any] = {
+            name: pick(kind, used) for name, kind in groups.items() if kind is not Settings
+        }
+        if "settings" in groups:
+            parts["settings"] = MappingProxyType(given(Settings, used))
+        return cls(**parts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingRequest(Request):
+    run: RunOptions
+    settings: Mapping[str, Any]  # only those that the user gave; they bind every network
+
+    @property
+    def seeds(self) -> range:
+        return self.run.seeds_from(self.settings.get("seed", 0))
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodesRequest(TrainingRequest):
+    """Predict a column of the node table."""
+
+    command = "nodes"
+    files: GraphFiles
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinksRequest(TrainingRequest):
+    """Suggest new links."""
+
+    command = "links"
+    files: GraphFiles
+    links: LinkOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClustersRequest(TrainingRequest):
+    """Group the nodes without labels."""
+
+    command = "cluster"
+    files: GraphFiles
+    clustering: ClusterOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphsRequest(TrainingRequest):
+    """Predict a property of molecules or other graphs."""
+
+    command = "graphs"
+    files: GraphSetFiles
+    chemistry: MoleculeOptions
+
+    @classmethod
+    def idle(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
+        of_tables = ("target", "id", "split_column", "smiles_column", "header", "ignore", "features")
+        return OF_EDGES + (of_tables if options.get("tu") is not None else ())
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictRequest(Request):
+    """Apply a run's model to new data."""
+
+    command = "predict"
+    graph: GraphFiles
+    graphs: GraphSetFiles
+    output: PredictOptions
+
+    @classmethod
+    def idle(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
+        return ("task", "directed", *(OF_EDGES[:3] if options.get("edges") is None else ("smiles_column",)))

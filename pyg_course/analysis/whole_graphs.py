@@ -1,0 +1,55 @@
+"""What is the class or number of each molecule, or other small graph?"""
+
+import logging
+from typing import Any
+
+from pyg_course import Columns, InputError
+from pyg_course.analysis import recipes, steps
+from pyg_course.analysis.contest import hold_contest
+from pyg_course.analysis.labels_problem import LabelsProblem
+from pyg_course.analysis.requests import GraphSetFiles, GraphsRequest
+from pyg_course.data.molecules import NamedGraphs, read_molecules
+from pyg_course.data.schema import Schema
+from pyg_course.data.splitting import split_graphs
+from pyg_course.data.tu import read_tu
+from pyg_course.runs.result import Result, labelled_result
+
+log = logging.getLogger(__name__)
+
+
+def run_graphs(molecules: Any = None, tu: Any = None, **options: Any) -> Result:
+    """Predict `target` for each row of a table of SMILES, or the labels of a TU folder."""
+    request = GraphsRequest.of(molecules=molecules, tu=tu, **options)
+    folder = steps.claim_folder(request)
+    named = read_graphs(request.files, request.columns, features=request.chemistry.features)
+    graphs = split_graphs(named, request.chemistry.split == "scaffold", request.seeds[0])
+    problem = LabelsProblem(graphs, named.schema.targets, graphs.y, graphs.masks, separates=False)  # type: ignore[arg-type]
+
+    candidates = recipes.for_graphs(graphs, request.settings)
+    steps.announce(candidates, request, folder)
+    winner, network, metrics = hold_contest(problem, candidates, request, folder)
+
+    predictions, embedding = problem.predictions(winner), network.embed(graphs).numpy()
+    result = labelled_result(
+        named,
+        problem.judge,
+        predictions,
+        winner.state(),
+        metrics=metrics,
+        embedding=embedding,
+        history=network.history,
+    )
+    return steps.present(folder, result, problem.colours())
+
+
+def read_graphs(
+    files: GraphSetFiles, columns: Columns, schema: Schema | None = None, features: Any = "rich"
+) -> NamedGraphs:
+    if files.molecules is not None and files.tu is None:
+        named = read_molecules(files.molecules, columns, schema, features)
+    elif files.molecules is None and files.tu is not None:
+        named = read_tu(files.tu, columns, schema)
+    else:
+        raise InputError("give either --molecules, a table of SMILES, or --tu, a folder in the TU format")
+    log.info("\n".join(named.notes))
+    return named

@@ -1,0 +1,49 @@
+"""Predictions against the labels of each split, whatever made them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from pyg_course.models import Objective
+from pyg_course.targets import Target
+from pyg_course.tasks.node_task import only, split_rows
+from pyg_course.tasks.scores import by_target, prediction_scores, selection_score
+
+
+class Judge:
+    """`masks` holds PyG's masks. `splits` are those that are held out or, if none is, the training rows."""
+
+    def __init__(self, targets: Sequence[Target], y: Tensor | None, masks: Any) -> None:
+        self.targets, self.objective = targets, Objective(targets)
+        self.y = self.objective.labels(y)
+        self.rows = split_rows(masks, self.y)
+        self.training_labels = only(self.y, self.rows["train"])
+        self.objective.standardise(self.training_labels)
+        self.splits = [split for split in self.rows if split != "train"] or ["train"]
+
+    def merit(self, predictions: Tensor) -> float:
+        """On the validation rows; higher is better, and NaN means that there is no telling."""
+        if (rows := self.rows.get("validation")) is None:
+            return math.nan
+        return float(selection_score(self.objective, predictions[rows], self.y[rows]))
+
+    def scores(self, predictions: Tensor, split: str) -> dict[str, float]:
+        return prediction_scores(self.targets, predictions[self.rows[split]], self.y[self.rows[split]])
+
+    def held_out(self, predictions: Tensor) -> list[tuple[Target, np.ndarray, np.ndarray]]:
+        """Each target with its truth and predictions, on the last split."""
+        rows = self.rows[self.splits[-1]]
+        found = zip(by_target(self.targets, predictions[rows]), self.y[rows].numpy().T, strict=True)
+        return [
+            (target, truth[known], part[known])
+            for (target, part), truth in found
+            if (known := ~np.isnan(truth)).any()
+        ]
+
+    def note(self) -> str:
+        sizes = ", ".join(f"{len(rows):,} {split}" for split, rows in self.rows.items())
+        unchecked = " With no validation set, the schedule is fixed and nothing is selected."
+        return f"Labelled rows: {sizes}." + unchecked * ("validation" not in self.rows)
