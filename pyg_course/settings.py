@@ -30,7 +30,7 @@ _NOT_NEGATIVE = ("hops", "patience", "seed", "unit_length", "consistency", "pair
 
 
 @dataclass(frozen=True)
-class Network:
+class Architecture:
     """The network.
 
     Args:
@@ -166,12 +166,12 @@ class Machine:
     device: str = "auto"
 
 
-GROUPS = (Network, Schedule, Losses, Batches, Machine)
-NETWORK = tuple(field.name for field in fields(Network))
+GROUPS = (Architecture, Schedule, Losses, Batches, Machine)
+NETWORK = tuple(field.name for field in fields(Architecture))
 
 
 @dataclass(frozen=True)
-class Settings(Machine, Batches, Losses, Schedule, Network):
+class Settings(Machine, Batches, Losses, Schedule, Architecture):
     """A network and how to train it: the fields of all five groups, each of which describes its own."""
 
     def __post_init__(self) -> None:

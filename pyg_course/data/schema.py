@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from pyg_course.columns import Columns
-from pyg_course.data.features import ColumnEncoder, encoder_from_json, encoder_to_json
+from pyg_course.data.encoders import ColumnEncoder, encoder_from_json, encoder_to_json
 from pyg_course.data.numbers import Notation
 from pyg_course.data.weights import Weighting
 from pyg_course.targets import Target

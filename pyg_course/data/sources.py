@@ -1,13 +1,12 @@
 """A text file, workbook, Parquet file or DataFrame, opened as named columns of cells."""
 
 import csv
-import glob
 import gzip
 import io
 import os
 import re
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
@@ -19,7 +18,6 @@ import numpy as np
 import pandas as pd
 
 from pyg_course.data.layout import (
-    COMMENT,
     SAMPLE_LINES,
     TITLE_LINES,
     Layout,
@@ -30,6 +28,7 @@ from pyg_course.data.layout import (
     split_lines,
     text_layout,
 )
+from pyg_course.data.loading import clean, columns_of, literal, scan
 from pyg_course.data.stores import PADDING, ArrayStore, DatabaseStore, Store, connect
 from pyg_course.errors import InputError, listed
 
@@ -113,7 +112,7 @@ def _storable(column: pd.Series) -> np.ndarray:
 
 def _open_parquet(path: Path) -> Opened:
     db = connect()
-    file = db.read_parquet(_literal(path), hive_partitioning=False)
+    file = db.read_parquet(literal(path), hive_partitioning=False)
     if len(file.columns) > _WIDE:
         return open_frame(file.df(), str(path))
     aliases = ", ".join(f"c{i}" for i in range(len(file.columns)))
@@ -141,7 +140,7 @@ def _open_workbook(path: Path, holds: str, expected: set[str], header: bool | He
     layout = sheet_layout(texts, expected, str(path))
     names, has_header, notes = _heading(layout, expected, header, path)
     start = len(layout.above) + has_header
-    columns = _columns(texts[start:], len(names), path, notes)
+    columns = columns_of(texts[start:], len(names), path, notes)
     kept = [row for row, text in zip(values[start:], texts[start:], strict=True) if is_row(text)]
     for i, cells in enumerate(zip(*kept, strict=True)):
         if all(type(cell) in (float, int) or cell == "" for cell in cells):  # no decimal mark to doubt
@@ -190,21 +189,21 @@ def _open_text(path: Path, expected: set[str], header: bool | HeaderRule) -> Ope
     start = sum(record.lines for record in skipped)
     store: Store
     if len(names) > _WIDE:
-        store = ArrayStore(_columns(split_lines(lines(start), layout.separator), len(names), path, notes))
+        store = ArrayStore(columns_of(split_lines(lines(start), layout.separator), len(names), path, notes))
         may_hide_rows = has_quotes
     else:
         # DuckDB counts the rows to skip in its own way, so it gets the file only where that is by lines.
         as_it_is = encoding == "utf-8" and not _is_gzip(path) and start == len(skipped)
         as_it_is &= not any('"' in title for title in layout.titles)
         if as_it_is:
-            db = _scan(lambda: _literal(path), start, len(names), layout.separator)
+            db = scan(lambda: literal(path), start, len(names), layout.separator)
         else:
             head = "".join(islice(io.TextIOWrapper(io.BytesIO(content), "utf-8", newline=""), start))
             body = content[len(head.encode()) :]
-            db = _scan(lambda: io.BytesIO(body), 0, len(names), layout.separator)
+            db = scan(lambda: io.BytesIO(body), 0, len(names), layout.separator)
         breaks = "SELECT bool_or(contains(COLUMNS(*), chr(10))) FROM cells"
         may_hide_rows = has_quotes and any(db.execute(breaks).fetchall()[0])
-        _clean(db, len(names), path, notes)
+        clean(db, len(names), path, notes)
         store = DatabaseStore(db)
     if may_hide_rows:
         check_quotes(lines(), layout, None, str(path))
@@ -225,78 +224,8 @@ def _heading(
     return names, has_header, notes
 
 
-def _columns(rows: Iterable[list[str]], width: int, path: Path, notes: list[str]) -> list[np.ndarray]:
-    kept: list[np.ndarray] = []
-    dropped = []
-    for row in rows:
-        if not is_row(row):
-            dropped += row[:1]
-        elif any(map(str.strip, row[width:])):
-            raise _too_long(path, len(kept), row[0], width)
-        else:
-            kept.append(np.array(row[:width] + [""] * (width - len(row)), dtype=object))
-    notes += _comments(path, dropped)
-    return list(np.array(kept, dtype=object).reshape(-1, width).T)
-
-
-def _scan(source: Callable[[], Any], skip: int, width: int, separator: str | None) -> Any:
-    # One spare column catches the rows that are too long, which DuckDB would cut short.
-    db, columns, quote = connect(), [f"c{i}" for i in range(width + 1)], '"' if separator else ""
-
-    def load(parallel: bool) -> None:
-        rows = db.read_csv(
-            source(), auto_detect=False, header=False, columns=dict.fromkeys(columns, "VARCHAR"),
-            sep=separator or "\x1f", quotechar=quote, escapechar=quote, skiprows=skip, compression="none",
-            null_padding=True, strict_mode=False, parallel=parallel, hive_partitioning=False,
-        )  # fmt: skip
-        if separator is None:
-            parts = ", ".join(f"parts[{i + 1}] AS {column}" for i, column in enumerate(columns))
-            rows = rows.project(r"regexp_extract_all(c0, '\S+') AS parts").project(parts)
-        rows.create("cells")
-
-    try:
-        load(parallel=True)
-    except duckdb.Error as error:  # rows cannot be padded in parallel if a cell holds a line break
-        if "parallel" not in str(error):
-            raise
-        load(parallel=False)
-    return db
-
-
-def _clean(db: Any, width: int, path: Path, notes: list[str]) -> None:
-    """What `_columns` does to rows, inside the database."""
-    blank = f"trim(concat({', '.join(f'c{i}' for i in range(width + 1))}), $padding) = ''"
-    comment = "coalesce(regexp_matches(c0, $comment), false)"
-    # Comparing the first character spares nearly every row the slower tests.
-    drop = f"CASE WHEN c0 >= '&' AND c0 NOT LIKE '`%' THEN false ELSE {blank} OR {comment} END"
-    values = {"padding": PADDING, "comment": COMMENT}
-    if dropped := db.execute(f"SELECT c0 FROM cells WHERE {drop}", values).fetchall():
-        notes += _comments(path, [first or "" for (first,) in dropped])
-        db.execute(f"CREATE OR REPLACE TABLE cells AS FROM cells WHERE NOT {drop}", values)
-    too_long = f"SELECT rowid, c0 FROM cells WHERE trim(c{width}) <> '' ORDER BY rowid LIMIT 1"
-    for row, first in db.execute(too_long).fetchall():
-        raise _too_long(path, row, first, width)
-
-
-def _comments(path: Path, first_cells: list[str]) -> list[str]:
-    comments = [cell for cell in first_cells if cell.strip()]
-    return [f"{path}: skipped as comments: {listed(comments, 3)}."] if comments else []
-
-
-def _too_long(path: Path, row: int, first: str, width: int) -> InputError:
-    return InputError(
-        f"{path}, data row {row + 1} (it starts with {first!r}) has more than {width} cells. "
-        "Put quotes around a cell that holds the separator, or name every column."
-    )
-
-
 def _is_gzip(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
-
-
-def _literal(path: Path) -> str:
-    """DuckDB takes any path for a pattern, and some relative ones for addresses."""
-    return glob.escape(str(path.absolute()))
 
 
 @contextmanager

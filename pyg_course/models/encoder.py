@@ -52,7 +52,7 @@ class Inputs(NamedTuple):
         )
 
 
-class State(NamedTuple):
+class Activations(NamedTuple):
     h: Any
     start: Tensor | None = None  # where the hops began
     edges: Tensor | None = None  # the node-edge layer's edge states
@@ -113,7 +113,7 @@ class Encoder(nn.Module):
             state = self.step(k, state, inputs.trimmed[k] if inputs.trimmed else inputs.graph)
         return state.h
 
-    def enter(self, x: Features, graph: Any = None, edge_attr: Tensor | None = None) -> State:
+    def enter(self, x: Features, graph: Any = None, edge_attr: Tensor | None = None) -> Activations:
         """All that comes before the first use of an edge."""
         x, edges = self._noisy(x) if self.training else x, edge_attr if self.is_opaque else None
         if self.stem is not None:
@@ -126,28 +126,28 @@ class Encoder(nn.Module):
             edges = incidence_of(graph).merge(attributes.view(graph.num_edges, max(self.edge_dim, 1)))  # type: ignore[union-attr]
             edges = edges if self.edge_stem is None else self.edge_stem(edges)
         if self.settings.conv != "none":
-            return State(x, edges=edges)
+            return Activations(x, edges=edges)
         for block in self.blocks:
             x, _ = block(x, graph, None)
         return self._before_hops(x)
 
-    def step(self, k: int, state: State, graph: Adjacency) -> State:
+    def step(self, k: int, state: Activations, graph: Adjacency) -> Activations:
         """The k-th use of the edges: a layer, or after those a hop."""
         hop = k - (self.depth - self.settings.hops)
         if hop < 0:
             h, edges = self.blocks[k](state.h, graph, state.edges)
-            return State(h, edges=edges) if hop < -1 else self._before_hops(h)
+            return Activations(h, edges=edges) if hop < -1 else self._before_hops(h)
         h = self.hop(state.h, graph)
         share = 1 / (hop + 2) if self.settings.teleport is None else self.settings.teleport
         if state.start is None:
-            return State(h)
+            return Activations(h)
         start = first_rows(state.start, h.size(-2))
-        return State(h.lerp(start, share), start)
+        return Activations(h.lerp(start, share), start)
 
-    def _before_hops(self, h: Any) -> State:
+    def _before_hops(self, h: Any) -> Activations:
         if self.settings.unit_length:
             h = h * (self.settings.unit_length / h.norm(dim=-1, keepdim=True).clamp(min=1e-6))
-        return State(h, h if self.settings.hops and self.settings.teleport != 0 else None)
+        return Activations(h, h if self.settings.hops and self.settings.teleport != 0 else None)
 
     def _noisy(self, x: Features) -> Features:
         values = dropout(x.values if isinstance(x, SparseFeatures) else x, self.settings.input_dropout, True)

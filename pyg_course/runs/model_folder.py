@@ -15,7 +15,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from pyg_course.data.features import Dates, Numbers
+from pyg_course.data.encoders import Dates, Numbers
 from pyg_course.data.schema import Schema
 from pyg_course.errors import InputError
 from pyg_course.models import Model

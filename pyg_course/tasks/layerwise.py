@@ -7,7 +7,7 @@ from torch_geometric.data import Data
 from pyg_course.errors import InputError
 from pyg_course.graph import Adjacency
 from pyg_course.models import Encoder
-from pyg_course.models.encoder import State
+from pyg_course.models.encoder import Activations
 from pyg_course.sampling import neighbor_loader
 
 
@@ -27,16 +27,18 @@ def encode_in_blocks(
             graph = Adjacency.from_edges(
                 block.edge_index, (len(nodes), block.batch_size), block.edge_weight, copy=False
             )
-            rows = State(*(None if part is None else part[nodes].to(device) for part in state))
+            rows = Activations(*(None if part is None else part[nodes].to(device) for part in state))
             parts.append(_on_host(encoder.step(k, rows, graph)))
         del state  # before the next one is joined
         state = _joined(parts)
     return state.h
 
 
-def _on_host(state: State) -> State:
-    return State(*(None if part is None else part.cpu() for part in state))
+def _on_host(state: Activations) -> Activations:
+    return Activations(*(None if part is None else part.cpu() for part in state))
 
 
-def _joined(parts: list[State]) -> State:
-    return State(*(None if column[0] is None else torch.cat(column) for column in zip(*parts, strict=True)))
+def _joined(parts: list[Activations]) -> Activations:
+    return Activations(
+        *(None if column[0] is None else torch.cat(column) for column in zip(*parts, strict=True))
+    )
