@@ -72,7 +72,11 @@ class Parser(ArgumentParser):
                 elif field.type == str | None:
                     how = {"type": str}  # not through YAML, which would turn a column named 007 into a number
                 how |= {"default": None} if searched and group in GROUPS else {}
-                section.add_argument(f"--{field.name.replace('_', '-')}", help=helps.get(field.name, "").replace("%", "%%"), **how)
+                section.add_argument(
+                    f"--{field.name.replace('_', '-')}",
+                    help=helps.get(field.name, "").replace("%", "%%"),
+                    **how,
+                )
                 added.add(field.name)
         return self
 
@@ -87,7 +91,9 @@ class Parser(ArgumentParser):
         return {name: value for name, value in values.items() if value is not None and name != "config"}
 
 
-def read_flags(description: str | None, config: Path, *groups: type, task: str | None = "nodes") -> tuple[Any, ...]:
+def read_flags(
+    description: str | None, config: Path, *groups: type, task: str | None = "nodes"
+) -> tuple[Any, ...]:
     """An instance of each dataclass: from the command line, else from the YAML config, else its defaults.
 
     `task` is what the script learns, unless its own --task says so. Settings that do nothing there are named.
@@ -96,8 +102,14 @@ def read_flags(description: str | None, config: Path, *groups: type, task: str |
     values = parser.with_config(parser.parse_args(defaults=False).as_dict(), config)
     if task is not None:
         usual, settings = pick(Settings, parser.with_config({}, config)), pick(Settings, values)
-        changed = [name for name in given(Settings, values) if getattr(settings, name) not in (getattr(usual, name), getattr(Settings, name))]
-        warn_if_idle(changed, [settings], values["task"] if values.get("task") in ("links", "cluster") else task)
+        changed = [
+            name
+            for name in given(Settings, values)
+            if getattr(settings, name) not in (getattr(usual, name), getattr(Settings, name))
+        ]
+        warn_if_idle(
+            changed, [settings], values["task"] if values.get("task") in ("links", "cluster") else task
+        )
     return tuple(pick(group, values) for group in groups)
 
 

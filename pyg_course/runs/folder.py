@@ -24,13 +24,24 @@ log = logging.getLogger(__name__)
 RECORD = ".written.json"
 UNFINISHED = ".unfinished"
 MODEL = ("model/weights.safetensors", "model/model.json")
-RESULTS = (*MODEL, "report.html", "predictions.csv", "predictions.parquet", "embeddings.csv", "embeddings.parquet")
+RESULTS = (
+    *MODEL,
+    "report.html",
+    "predictions.csv",
+    "predictions.parquet",
+    "embeddings.csv",
+    "embeddings.parquet",
+)
 PICTURES = ("learning_curves.png", "embedding.png", "errors.png")
 _PATHS = ("edges", "nodes", "molecules", "tu", "data_root")
 
 
 def open_folder(
-    name: str, command: str, *options: Any, pictures: Collection[str] = PICTURES, results: Collection[str] = RESULTS
+    name: str,
+    command: str,
+    *options: Any,
+    pictures: Collection[str] = PICTURES,
+    results: Collection[str] = RESULTS,
 ) -> "RunFolder":
     """Claim the run's folder before any training, and under torchrun join the other ranks.
 
@@ -43,7 +54,9 @@ def open_folder(
     """
     values: dict[str, Any] = {}
     for group in options:
-        values |= {k: v for k, v in (group if isinstance(group, Mapping) else vars(group)).items() if k not in values}
+        values |= {
+            k: v for k, v in (group if isinstance(group, Mapping) else vars(group)).items() if k not in values
+        }
     device = choose_device(values.get("device") or "auto")
     join_ranks(device)
     outputs = ["config.yaml", "metrics.json", *results, *(pictures if values["plots"] else ())]
@@ -53,12 +66,16 @@ def open_folder(
 class RunFolder:
     """`RECORD` holds the checksum of each file that was written, so one that was edited since is the user's."""
 
-    def __init__(self, name: str, command: str, values: dict[str, Any], outputs: Collection[str], device: str) -> None:
+    def __init__(
+        self, name: str, command: str, values: dict[str, Any], outputs: Collection[str], device: str
+    ) -> None:
         options, inputs = pick(RunOptions, values), [values.get(source) for source in _PATHS]
         if options.out is None and options.resume:
             raise InputError("--resume needs --out, the folder of the interrupted run")
         numbered = (Path("runs", name if k == 1 else f"{name}-{k}") for k in count(1))
-        self.path = Path(options.out) if options.out is not None else next(p for p in numbered if not p.exists())
+        self.path = (
+            Path(options.out) if options.out is not None else next(p for p in numbered if not p.exists())
+        )
         self.command, self.config, self.draws = command, _config(values), options.plots
         self.device, self.started = device, time.time()
         self.checkpoints, self.fresh = self.path / UNFINISHED, set[str]()

@@ -33,7 +33,9 @@ def remembering(state: State, graph: NamedGraph, labels: Tensor | None = None) -
     bits = np.zeros(_BITS_AN_EDGE * max(data.num_edges, 1024), bool)
     bits[_places(data.edge_index, data.num_nodes, len(bits))] = True
     constants = state.constants | {"edge_bits": torch.from_numpy(np.packbits(bits))}
-    return replace(state, ids=graph.ids.tolist(), memory=memory | {"summary": _summary(data.x)}, constants=constants)
+    return replace(
+        state, ids=graph.ids.tolist(), memory=memory | {"summary": _summary(data.x)}, constants=constants
+    )
 
 
 def remembered_rows(ids: list[str], graph: NamedGraph) -> Tensor:
@@ -46,7 +48,10 @@ def recognised(state: State, graph: NamedGraph) -> State:
     if not state.ids:
         return state
     rows, y = remembered_rows(state.ids, graph), graph.data.y
-    what, new = " and ".join(name for name in ("positions", "labels") if name in state.memory), int((rows < 0).sum())
+    what, new = (
+        " and ".join(name for name in ("positions", "labels") if name in state.memory),
+        int((rows < 0).sum()),
+    )
     if (unlike := _difference(state, graph, rows)) or new == len(rows):
         reason = f"the nodes here have the same ids, but {unlike}" if unlike else "none is here"
         if "positions" in state.memory or y is None or y.isnan().all():
@@ -57,7 +62,10 @@ def recognised(state: State, graph: NamedGraph) -> State:
         log.warning("The model's stored labels are left out, and only the table's are used: %s.", reason)
         return replace(state, ids=[], memory={name: rows[:0] for name, rows in state.memory.items()})
     if graph.schema.format_1:
-        log.warning("This model applies its stored %s by id, and in format 1 cannot check that the graph is the same.", what)
+        log.warning(
+            "This model applies its stored %s by id, and in format 1 cannot check that the graph is the same.",
+            what,
+        )
     if new:
         log.warning(
             "%s nodes are new. This model remembers %s by id, so it knows a new node only through its features "

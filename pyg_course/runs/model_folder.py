@@ -25,7 +25,15 @@ FORMAT_VERSION = 2
 Structure = Literal["none", "degrees", "positions"]  # positions come with degrees
 Question = Literal["nodes", "links", "cluster", "graphs"]
 M = TypeVar("M", bound=nn.Module)
-_DAMAGE = (KeyError, ArithmeticError, TypeError, ValueError, AttributeError, RuntimeError, safetensors.SafetensorError)
+_DAMAGE = (
+    KeyError,
+    ArithmeticError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    RuntimeError,
+    safetensors.SafetensorError,
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +45,9 @@ class State:
     structure: Structure = "none"  # the features that the edges add
     ids: list[str] = field(default_factory=list)  # the nodes that `memory` has rows for
     memory: dict[str, Tensor] = field(default_factory=dict)  # positions, labels, is_training, summary
-    constants: dict[str, Tensor] = field(default_factory=dict)  # degree_mean, degree_scale, centres, edge_bits
+    constants: dict[str, Tensor] = field(
+        default_factory=dict
+    )  # degree_mean, degree_scale, centres, edge_bits
 
     @staticmethod
     def of_network(model: nn.Module, **parts: Any) -> "State":
@@ -70,7 +80,9 @@ def save_model(stored: Stored, folder: Path) -> None:
     state = stored.state
     parts = {"model": state.weights, "memory": state.memory, "constants": state.constants}
     tensors = {f"{part}/{name}": value for part, values in parts.items() for name, value in values.items()}
-    weights = safetensors.torch.save({name: value.cpu().contiguous().clone() for name, value in tensors.items()})
+    weights = safetensors.torch.save(
+        {name: value.cpu().contiguous().clone() for name, value in tensors.items()}
+    )
     description = {
         "format_version": FORMAT_VERSION,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
@@ -106,7 +118,9 @@ def reading_model(folder: str | Path) -> Iterator[Stored]:
             )
         about = _from_format_1(about) if about["format_version"] == 1 else about
         if about["model"]["kind"] == "own":
-            raise InputError(f"{weights} is of a network of your own; load its tensors model/... in your code")
+            raise InputError(
+                f"{weights} is of a network of your own; load its tensors model/... in your code"
+            )
         yield _parsed(about, safetensors.torch.load(content))
     except _DAMAGE as error:
         if isinstance(error, InputError) and str(folder) in str(error):
@@ -157,8 +171,10 @@ def _parsed(about: dict[str, Any], tensors: dict[str, Tensor]) -> Stored:
     scales = [encoder.scale for encoder in schema.encoders if isinstance(encoder, Numbers | Dates)]
     require(
         ids={len(set(ids)), *map(len, memory.values())} == {len(ids)},
-        structure=structure == ("positions" if "positions" in memory else "degrees" if "degree_mean" in constants else "none"),
-        features=not schema.encoders or sum(encoder.width for encoder in schema.encoders) == schema.num_features,
+        structure=structure
+        == ("positions" if "positions" in memory else "degrees" if "degree_mean" in constants else "none"),
+        features=not schema.encoders
+        or sum(encoder.width for encoder in schema.encoders) == schema.num_features,
         scales=min(scales, default=1) > 0 and (not schema.weighting or schema.weighting.typical > 0),
         top=top > 0,
     )

@@ -27,7 +27,9 @@ def write_report(folder: RunFolder, result: Result) -> None:
     if not folder.writes:
         return
     folder.draw("learning_curves.png", plots.learning_curves, **vars(result.history))
-    if numbers := {target.name: (truth, part[:, 0]) for target, truth, part in result.held_out if not target.classes}:
+    if numbers := {
+        target.name: (truth, part[:, 0]) for target, truth, part in result.held_out if not target.classes
+    }:
         folder.draw("errors.png", plots.residuals, numbers)
     pictures = {
         caption: base64.b64encode((folder.path / name).read_bytes()).decode()

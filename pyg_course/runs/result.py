@@ -43,7 +43,9 @@ class Result:
     ids: np.ndarray  # of the embedding's rows
     embedding: np.ndarray
     history: History
-    held_out: list[tuple[Target, np.ndarray, np.ndarray]] = field(default_factory=list)  # with truth, prediction
+    held_out: list[tuple[Target, np.ndarray, np.ndarray]] = field(
+        default_factory=list
+    )  # with truth, prediction
 
 
 def labelled_result(
@@ -52,7 +54,14 @@ def labelled_result(
     """`parts` are the metrics, the embedding and the history."""
     stored = Stored("nodes" if isinstance(named, NamedGraph) else "graphs", named.schema, state)
     table, notes = prediction_table(named, predictions), [*named.notes, judge.note()]
-    return Result(predictions=table, stored=stored, notes=notes, ids=named.ids[named.rows], held_out=judge.held_out(predictions), **parts)
+    return Result(
+        predictions=table,
+        stored=stored,
+        notes=notes,
+        ids=named.ids[named.rows],
+        held_out=judge.held_out(predictions),
+        **parts,
+    )
 
 
 def network_result(
@@ -69,8 +78,14 @@ def network_result(
     Links and clusters bring their own `table`, and with it the `top` that it lists or the clusters' `centres`.
     """
     model = trial.model
-    parts: dict[str, Any] = {"metrics": metrics, "history": trial.history, "embedding": predict(model, data, embeddings=True).numpy()}
-    state = State.of_network(model, constants={} if centres is None else {"centres": torch.from_numpy(centres)})
+    parts: dict[str, Any] = {
+        "metrics": metrics,
+        "history": trial.history,
+        "embedding": predict(model, data, embeddings=True).numpy(),
+    }
+    state = State.of_network(
+        model, constants={} if centres is None else {"centres": torch.from_numpy(centres)}
+    )
     if isinstance(model, LinkModel | EmbeddingModel):
         stored = Stored("links" if isinstance(model, LinkModel) else "cluster", named.schema, state, top)
         return Result(predictions=table, stored=stored, notes=named.notes, ids=named.ids, **parts)
@@ -100,7 +115,9 @@ def save(folder: RunFolder, result: Result) -> None:
     embeddings = pd.DataFrame(result.embedding).add_prefix("e")
     embeddings.insert(0, "id", result.ids)
     tables = dict.fromkeys(["predictions.csv", "predictions.parquet"], result.predictions)
-    tables |= dict.fromkeys(["embeddings.parquet", "embeddings.csv"][: 1 + (embeddings.size <= _MAX_CSV_VALUES)], embeddings)
+    tables |= dict.fromkeys(
+        ["embeddings.parquet", "embeddings.csv"][: 1 + (embeddings.size <= _MAX_CSV_VALUES)], embeddings
+    )
     save_tables(folder, metrics, tables)
 
 

@@ -1,0 +1,13 @@
+from .flags import RunOptions as RunOptions
+from .flags import exit_status as exit_status
+from .flags import read_flags as read_flags
+from .folder import RunFolder as RunFolder
+from .folder import open_folder as open_folder
+from .metrics import Trial as Trial
+from .metrics import summarise as summarise
+from .report import write_report as write_report
+from .result import network_result as network_result
+from .result import save as save
+from .result import save_tables as save_tables
+from .tables import cluster_table as cluster_table
+from .tables import link_table as link_table

@@ -1,0 +1,35 @@
+"""Predictions as tables under the user's ids."""
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from pyg_course.data.graphs import NamedGraph
+from pyg_course.data.molecules import NamedGraphs
+from pyg_course.tasks.scores import by_target, class_probabilities
+
+
+def prediction_table(named: NamedGraph | NamedGraphs, predictions: Tensor) -> pd.DataFrame:
+    """A row for each node, or for each input row of graphs; an invalid molecule's is blank."""
+    targets, columns = named.schema.targets, {}
+    for target, part in by_target(targets, predictions):
+        suffix = f"_{target.name}" if len(targets) > 1 else ""
+        if target.classes is None:
+            columns[f"prediction{suffix}"] = part[:, 0].astype(np.float32)
+            continue
+        probabilities = class_probabilities(target, part)
+        columns[f"prediction{suffix}"] = np.array(target.classes, dtype=object)[probabilities.argmax(1)]
+        for name, column in zip(target.classes, probabilities.T, strict=True):
+            columns[f"probability{suffix}_{name}"] = column.astype(np.float32)
+    table = pd.DataFrame(columns, index=named.rows).reindex(range(len(named.ids)))
+    table.insert(0, "id", named.ids)
+    return table
+
+
+def link_table(graph: NamedGraph, pairs: Tensor, scores: Tensor) -> pd.DataFrame:
+    source, target = graph.ids[pairs.numpy()]
+    return pd.DataFrame({"source": source, "target": target, "score": scores.numpy()})
+
+
+def cluster_table(graph: NamedGraph, groups: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame({"id": graph.ids, "prediction": groups})
