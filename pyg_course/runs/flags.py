@@ -58,7 +58,7 @@ class Parser(ArgumentParser):
         """A flag for each field, with its docstring's help. `searched` settings have no default to show."""
         self.add_argument("--config", type=str, help="A YAML file of settings; flags override it.")
         added = set()
-        for group in (part for group in groups for part in (GROUPS if group is Settings else [group])):
+        for group in (part for each in groups for part in (GROUPS if each is Settings else [each])):
             described = docstring_parser.parse(group.__doc__ or "", docstring_parser.DocstringStyle.GOOGLE)
             section = self.add_argument_group(described.short_description)
             helps = {entry.arg_name: entry.description or "" for entry in described.params}
