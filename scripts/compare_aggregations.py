@@ -38,10 +38,9 @@ class Comparison:
 
 def main() -> None:
     asked, options, settings = runs.read_flags(
-        __doc__, CONFIG, Comparison, runs.RunOptions, pc.Settings, task=None
+        __doc__, CONFIG, Comparison, runs.RunOptions, pc.Settings, variants=LAYERS.values()
     )
-    import pandas as pd  # only now, so that --help does not wait for them
-    import torch
+    import pandas as pd  # only now, so that --help does not wait for it
 
     from pyg_course.data.planetoid import load_planetoid, topics
 
@@ -56,12 +55,11 @@ def main() -> None:
         if asked.conv not in (None, layer["conv"]) and name != "no graph":
             continue
         trials = []
-        for seed in options.seeds_from(settings.seed):
-            torch.manual_seed(seed)
-            model = pc.NodeModel(data.num_features, target, replace(settings, seed=seed, **layer))
-            pc.fit(model, data, checkpoint=folder.checkpoint(name, seed))
-            trials.append(runs.Trial(seed, pc.evaluate(model, data)))
-        results[name] = runs.summarise(name, trials)
+        for seeded in options.seeded(settings):
+            model = pc.NodeModel(data.num_features, target, replace(seeded, **layer))
+            pc.fit(model, data, checkpoint=folder.checkpoint(name, seeded.seed))
+            trials.append(runs.Trial(seeded.seed, pc.evaluate(model, data)))
+        results[name] = runs.summarise(name, trials, with_training=True)
 
     rows = [
         (name, r["validation"]["accuracy"], r["test"]["accuracy"], r["std"]["test"]["accuracy"])

@@ -1,7 +1,9 @@
 """Zachary's karate club: from the two leaders' clubs alone, predict the club of the other 32 members."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pyg_course as pc
 from pyg_course import plots, runs
@@ -26,8 +28,7 @@ def main() -> None:
     folder = runs.open_folder(
         "karate", "python scripts/karate_transductive.py", karate, options, settings, pictures=PICTURES
     )
-    import torch  # only now, so that --help does not wait for it
-
+    # Imported only now, so that --help does not wait for torch.
     from pyg_course.data.graphs import read_graph
     from pyg_course.data.karate import load_karate
 
@@ -37,14 +38,12 @@ def main() -> None:
     trials: list[runs.Trial] = []
     guesses = []
 
-    def record_guess() -> None:
+    def record_guess(model: Any) -> None:
         guesses.append(target.likeliest(pc.predict(model, data)))
 
-    for seed in options.seeds_from(settings.seed):
-        torch.manual_seed(seed)
-
+    for seeded in options.seeded(settings):
         # Model: add conv=YourLayer, or put any module with forward(x, edge_index) here.
-        model = pc.NodeModel(data.num_features, target, settings, seed=seed)
+        model = pc.NodeModel(data.num_features, target, seeded)
 
         # Loader: 34 nodes need none, but --loader names one for `fit` to build.
         loader = None
@@ -53,16 +52,15 @@ def main() -> None:
             model,
             data,
             loader,
-            settings=settings,
-            seed=seed,
-            checkpoint=folder.checkpoint(settings.conv, seed),
-            after_epoch=record_guess if options.plots and not trials else None,
+            settings=seeded,
+            checkpoint=folder.checkpoint(settings.conv, seeded.seed),
+            after_epoch=partial(record_guess, model) if options.plots and not trials else None,
         )
         scores = pc.evaluate(model, data)
         if "test" in scores:
             embedding = pc.predict(model, data, embeddings=True)
             scores["test"] |= pc.separation(embedding[data.test_mask], data.y[data.test_mask])
-        trials.append(runs.Trial(seed, scores, model, history))
+        trials.append(runs.Trial(seeded.seed, scores, model, history))
 
     graph = read_graph(data).named_classes(target)
     result = runs.network_result(graph, data, trials[0], runs.summarise(settings.conv, trials))

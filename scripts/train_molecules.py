@@ -32,8 +32,7 @@ class Molecules:
 def main() -> None:
     groups = Molecules, pc.Columns, runs.RunOptions, pc.Settings
     source, columns, options, settings = runs.read_flags(__doc__, CONFIG, *groups, task="graphs")
-    import torch  # only now, so that --help does not wait for it
-
+    # Imported only now, so that --help does not wait for torch.
     from pyg_course.data.molecules import read_molecules
     from pyg_course.data.planetoid import data_root
     from pyg_course.data.splitting import split_graphs
@@ -58,18 +57,16 @@ def main() -> None:
     )
 
     trials, schema = [], named.schema
-    for seed in options.seeds_from(settings.seed):
-        torch.manual_seed(seed)
-
+    for seeded in options.seeded(settings):
         # Model: add conv=YourLayer, or put any module with forward(x, edge_index, batch) here.
         edge_dim = schema.num_edge_features if settings.updates_edges else 0
-        model = pc.GraphModel(schema.num_features, schema.targets, settings, edge_dim, seed=seed)
+        model = pc.GraphModel(schema.num_features, schema.targets, seeded, edge_dim)
 
         # Loader: `fit` joins `batch_size` graphs into one, with no edges between them.
         history = pc.fit(
-            model, data, settings=settings, seed=seed, checkpoint=folder.checkpoint(settings.conv, seed)
+            model, data, settings=seeded, checkpoint=folder.checkpoint(settings.conv, seeded.seed)
         )
-        trials.append(runs.Trial(seed, pc.evaluate(model, data), model, history))
+        trials.append(runs.Trial(seeded.seed, pc.evaluate(model, data), model, history))
 
     result = runs.network_result(named, data, trials[0], runs.summarise(settings.conv, trials))
     runs.save(folder, result)

@@ -154,6 +154,8 @@ def test_other_attributes_are_passed_by_name_but_never_labels(communities, loade
 def test_doubtful_labels_and_a_reversed_flow_are_named(communities, caplog):
     with pytest.raises(InputError, match="flip edge_index"):
         fit(gnn.GCN(8, 4, 2, 3, flow="target_to_source"), communities, "neighbor")
+    fit(Net(), communities, "neighbor", fan_out=[3], epochs=1)
+    assert "1 hop(s)" in caplog.text
     fit(Net(), communities.clone().update({"y": torch.eye(3)[communities.y]}), epochs=1)
     assert "y.argmax(1)" in caplog.text
     for outputs in (1, 2):

@@ -71,6 +71,15 @@ def test_every_citation_config_runs(script, data_folder, config, capsys):
     assert np.allclose(again.iloc[:, -1], written.iloc[:, -1], atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "flags", [["--task", "links", "--top", 0], ["--task", "cluster", "--clusters", 9999]]
+)
+def test_a_bad_count_is_refused_before_training(script, data_folder, capsys, flags):
+    with pytest.raises(AssertionError):
+        script("train_cora", *flags)
+    assert flags[2] in capsys.readouterr().err and not Path("run").exists()
+
+
 def test_cora_draws_its_graph_and_names_an_idle_flag(script, data_folder, capsys, monkeypatch):
     for module in (drawings, projections):  # UMAP has its own test, and takes a minute here
         monkeypatch.setattr(module, "project", lambda points, **_: (points[:, :2], "two columns"))

@@ -228,7 +228,9 @@ def _add_node_table(data: Data, table: Table, columns: Columns, schema: Schema, 
         width = sum(block.shape[1] for block in blocks)
         schema = Schema(found, targets, encoders, schema.weighting, width, target_notations=notations)
     if schema.num_features and not blocks:
-        raise InputError("The model was trained on the x of a Data, not on a table. Give a Data.")
+        raise InputError(
+            "The model was trained on the x of a Data, not on a table. In Python, give predict_from a Data."
+        )
 
     x = np.zeros((data.num_nodes, schema.num_features), dtype=np.float32)
     if blocks:

@@ -5,8 +5,8 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -44,6 +44,14 @@ class RunOptions:
 
     def seeds_from(self, first: int) -> range:
         return range(first, first + self.seeds)
+
+    def seeded(self, settings: Settings) -> Iterator[Settings]:
+        """`settings` with each seed in turn. torch is seeded too, for the model that is built next."""
+        import torch
+
+        for seed in self.seeds_from(settings.seed):
+            torch.manual_seed(seed)
+            yield replace(settings, seed=seed)
 
 
 class Parser(ArgumentParser):
@@ -92,24 +100,27 @@ class Parser(ArgumentParser):
 
 
 def read_flags(
-    description: str | None, config: Path, *groups: type, task: str | None = "nodes"
+    description: str | None,
+    config: Path,
+    *groups: type,
+    task: str = "nodes",
+    variants: Iterable[Mapping[str, Any]] = ({},),
 ) -> tuple[Any, ...]:
     """An instance of each dataclass: from the command line, else from the YAML config, else its defaults.
 
-    `task` is what the script learns, unless its own --task says so. Settings that do nothing there are named.
+    Settings are named if they do nothing for `task`, or the script's own --task, in any of the `variants`
+    that the script makes of them.
     """
     parser = Parser(description=description, usage="%(prog)s [options]").add_flags(groups)
     values = parser.with_config(parser.parse_args(defaults=False).as_dict(), config)
-    if task is not None:
-        usual, settings = pick(Settings, parser.with_config({}, config)), pick(Settings, values)
-        changed = [
-            name
-            for name in given(Settings, values)
-            if getattr(settings, name) not in (getattr(usual, name), getattr(Settings, name))
-        ]
-        warn_if_idle(
-            changed, [settings], values["task"] if values.get("task") in ("links", "cluster") else task
-        )
+    usual, settings = given(Settings, parser.with_config({}, config)), pick(Settings, values)
+    changed = [
+        name
+        for name, value in vars(settings).items()
+        if value not in (usual.get(name), getattr(Settings, name))
+    ]
+    task = values["task"] if values.get("task") in ("links", "cluster") else task
+    warn_if_idle(changed, [replace(settings, **variant) for variant in variants], task)
     return tuple(pick(group, values) for group in groups)
 
 

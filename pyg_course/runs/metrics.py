@@ -23,10 +23,13 @@ class Trial(NamedTuple):
 
 
 def summarise(
-    name: str, trials: Sequence[Trial], baselines: Mapping[str, Sequence[Trial]] | None = None
+    name: str,
+    trials: Sequence[Trial],
+    baselines: Mapping[str, Sequence[Trial]] | None = None,
+    with_training: bool = False,
 ) -> dict[str, Any]:
-    """The content of metrics.json for the model `name`. Training scores count only if there are no others."""
-    first, splits = trials[0], _splits(trials)
+    """The content of metrics.json for the model `name`. Training scores count on request, or if they are alone."""
+    first, splits = trials[0], list(trials[0].scores) if with_training else _splits(trials)
     chosen: dict[str, Any] = {"name": name, "structure": "none"}
     if first.history is not None:
         chosen["best_epoch"] = first.history.best_epoch

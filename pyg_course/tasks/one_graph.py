@@ -1,6 +1,7 @@
 """What the tasks on a single graph share: batches for training, and exact inference."""
 
 import copy
+import logging
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -22,6 +23,7 @@ from pyg_course.settings import Settings
 from pyg_course.tasks.layerwise import encode_in_blocks
 from pyg_course.tasks.task import Task, model_inputs
 
+log = logging.getLogger(__name__)
 _BLOCK_NODES = 16_384
 _MAX_MESSAGE_VALUES = 2**28
 
@@ -98,12 +100,14 @@ class OneGraphTask(Task):
             else:
                 fan_out = s.fan_out if s.fan_out is not None else [10] * depth or [0]
                 loader = neighbor_loader(data, fan_out, s.batch_size, seeds, shuffle=True)
-        if isinstance(loader, NodeLoader) and depth and not self.model.is_opaque:
+        if isinstance(loader, NodeLoader) and depth:
             fan_out = loader.node_sampler.num_neighbors
-            if (hops := getattr(fan_out, "num_hops", None) or len(fan_out)) != depth:
-                raise InputError(
-                    f"the fan-out lists {hops} hop(s), but the network is {depth} deep; give one for each"
-                )
+            hops = getattr(fan_out, "num_hops", None) or len(fan_out)
+            problem = f"the fan-out lists {hops} hop(s), but the network is {depth} deep; give one for each"
+            if hops != depth and not self.model.is_opaque:
+                raise InputError(problem)
+            if hops < depth:
+                log.warning("Its deepest layers see too little: %s.", problem)
         self.loader, self.prefetches = loader, self.device.type != "cpu" or loader.num_workers > 0
 
     def plan(self, epoch: int) -> Sequence[Any]:

@@ -49,7 +49,7 @@ def fit(
             a `LinkModel`, what `split_links` returns. For an `EmbeddingModel`, a `Data`. For a
             `GraphModel`, a `GraphSet` or a list of graphs.
         loader: A neighbour or cluster loader over `data`, ours or PyG's, or the name of one to build.
-        settings: How to train, in place of the model's own; their network part is not read.
+        settings: How to train a module of your own. Our models bring theirs.
         checkpoint: A file that is kept up to date. If it exists, training goes on from there.
         progress: Whether to show a progress bar; by default, only on a terminal.
         after_epoch: Called after each epoch, for instance to record predictions.
@@ -58,7 +58,9 @@ def fit(
     if isinstance(loader, str):
         loader, overrides = None, overrides | {"loader": loader}
     built = settings_of(model)
-    settings = replace(built.with_training(settings or built), **overrides)
+    settings = replace(
+        built if isinstance(model, Model) else built.with_training(settings or built), **overrides
+    )
     if changed := [name for name in NETWORK if getattr(settings, name) != getattr(built, name)]:
         raise InputError(f"{', '.join(changed)} must be given when the model is built, not to fit")
     warn_if_idle(overrides, [settings])
