@@ -113,7 +113,7 @@ def test_scripts_use_only_documented_names_and_not_the_application(name):
         re.findall(r"\w+", " ".join(re.findall("`[^`]+`", (ROOT / "docs/reference.md").read_text())))
     )
     imported = re.findall(
-        r"\w+", " ".join(map(" ".join, re.findall(r"from (pyg_course\S*) import (.*)", text)))
+        r"\w+", " ".join(map(" ".join, re.findall(r"from (pyg_course\S*) import ([\w, ]+)", text)))
     )
     used = re.findall(r"\b(?:pc|runs|plots|folder)\.(\w+)", text)
     assert {*imported, *used} <= manual and not re.search(r"analysis|pc\.run_|predict_from", text)
