@@ -30,6 +30,7 @@ from .models import LinkModel as LinkModel
 from .models import NodeModel as NodeModel
 from .models.structure import positions as positions
 from .sampling import cluster_loader as cluster_loader
+from .sampling import link_neighbor_loader as link_neighbor_loader
 from .sampling import neighbor_loader as neighbor_loader
 from .settings import Settings as Settings
 from .targets import Target as Target

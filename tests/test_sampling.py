@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 from torch_geometric.data import Data
-from torch_geometric.loader import ClusterLoader, NeighborLoader
+from torch_geometric.loader import ClusterLoader, LinkNeighborLoader, NeighborLoader
 from torch_geometric.utils import k_hop_subgraph, trim_to_layer
 
 import pyg_course as pc
@@ -224,3 +224,64 @@ def test_the_partition_finds_communities_and_inner_nodes_are_exact(communities):
 def test_bad_arguments_are_refused(communities, call, message):
     with pytest.raises(InputError, match=message):
         call(communities)
+
+
+@given(st.integers(0, 1000), st.sampled_from([0.5, 1, 2]))
+def test_a_link_batch_holds_its_pairs_its_negatives_and_their_field(seed, ratio):
+    data = random_graph(edges=40, seed=seed)
+    loader = pc.link_neighbor_loader(data, [-1, -1], 10, shuffle=True, neg_sampling_ratio=ratio)
+    assert type(loader) is LinkNeighborLoader
+    seen = []
+    for batch in loader:
+        pairs = batch.n_id[batch.edge_label_index]
+        assert batch.edge_label.tolist() == [1] * 10 + [0] * int(10 * ratio)
+        assert torch.equal(pairs[:, :10], data.edge_index[:, batch.input_id])
+        assert torch.equal(batch.n_id[batch.edge_index], data.edge_index[:, batch.e_id])
+        field = k_hop_subgraph(pairs.flatten(), 2, data.edge_index, num_nodes=30)[0]
+        assert sorted(batch.n_id.tolist()) == field.tolist()
+        seen += batch.input_id.tolist()
+    assert sorted(seen) == list(range(40))
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_given_pairs_keep_their_labels_and_get_the_whole_graphs_output(workers):
+    data, layer = random_graph(), pc.KipfConv(5, 4).double()
+    pairs, labels = torch.tensor([[0, 29, 3, 3, 7], [5, 2, 3, 8, 0]]), torch.tensor([4.0, 0, 2, 1, 3])
+    expected = layer(data.x, data.edge_index, data.edge_weight)
+    loader = pc.link_neighbor_loader(data, [-1], 3, pairs.int().numpy(), labels, num_workers=workers)
+    for batch, asked, wanted in zip(loader, pairs.split(3, dim=1), labels.split(3), strict=True):
+        out = layer(batch.x, batch.edge_index, batch.edge_weight)
+        torch.testing.assert_close(out[batch.edge_label_index], expected[asked])
+        assert torch.equal(batch.edge_label, wanted)
+
+
+def test_triplets_have_a_true_end_and_the_asked_negatives():
+    data = random_graph()
+    batch = next(iter(pc.link_neighbor_loader(data, [2], 8, neg_sampling={"mode": "triplet", "amount": 3})))
+    assert torch.equal(
+        batch.n_id[torch.stack([batch.src_index, batch.dst_pos_index])], data.edge_index[:, :8]
+    )
+    assert batch.dst_neg_index.shape == (8, 3)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"edge_label_index": torch.zeros(5, 2).long()}, "shape"),
+        ({"edge_label_index": torch.zeros(2, 5)}, "node numbers"),
+        ({"edge_label_index": torch.tensor([[0], [30]])}, "between 0 and 29"),
+        ({"edge_label_index": torch.tensor([[-1], [3]])}, "between 0 and 29"),
+        ({"edge_label": torch.ones(3)}, "each of the 90 pairs"),
+        ({"edge_label_time": torch.arange(90)}, "edge_label_time"),
+        ({"disjoint": True}, "disjoint"),
+    ],
+)
+def test_the_link_loader_refuses_what_it_would_get_wrong(options, message):
+    with pytest.raises(InputError, match=message):
+        pc.link_neighbor_loader(random_graph(), [2], **options)
+
+
+def test_fit_does_not_take_link_batches_for_parts_of_a_partition():
+    data = random_graph()
+    with pytest.raises(InputError, match="draws its own pairs"):
+        pc.fit(pc.EmbeddingModel(5), data, pc.link_neighbor_loader(data, [2, 2]))

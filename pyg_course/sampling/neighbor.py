@@ -1,4 +1,4 @@
-"""Neighbour sampling for PyG's `NeighborLoader`."""
+"""Neighbour sampling for PyG's loaders."""
 
 from collections.abc import Sequence
 from numbers import Integral
@@ -6,27 +6,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch_geometric.data import Data
-from torch_geometric.loader import NeighborLoader
-from torch_geometric.sampler import BaseSampler, NodeSamplerInput, SamplerOutput
+from torch_geometric.sampler import (
+    BaseSampler,
+    EdgeSamplerInput,
+    NegativeSampling,
+    NodeSamplerInput,
+    SamplerOutput,
+)
+from torch_geometric.sampler.neighbor_sampler import edge_sample
 
 from pyg_course.errors import InputError
 from pyg_course.graph import Adjacency
-from pyg_course.sampling.whole import AttachDegrees, plain_copy
-
-# NeighborLoader hands these to its own sampler only, and would ignore other values without a word.
-_ONLY = {
-    "replace": False,
-    "subgraph_type": "directional",
-    "disjoint": False,
-    "temporal_strategy": "uniform",
-    "time_attr": None,
-    "input_time": None,
-    "weight_attr": None,
-    "directed": True,
-    "neighbor_sampler": None,
-}
 
 
 class UniformSampler(BaseSampler):
@@ -46,9 +36,15 @@ class UniformSampler(BaseSampler):
     def edge_permutation(self) -> None:
         return None
 
-    def sample_from_edges(self, *_: Any, **__: Any) -> SamplerOutput:
-        raise InputError(
-            "this sampler starts from nodes; to learn links from samples, use fit with loader='neighbor'"
+    def sample_from_edges(
+        self, index: EdgeSamplerInput, neg_sampling: NegativeSampling | None = None
+    ) -> SamplerOutput:
+        return edge_sample(
+            index,
+            lambda ends, _time: self.sample_from_nodes(NodeSamplerInput(None, ends)),
+            num_nodes=len(self.rows[0]) - 1,
+            disjoint=False,
+            neg_sampling=neg_sampling,
         )
 
     def sample_from_nodes(self, index: NodeSamplerInput, **_: Any) -> SamplerOutput:
@@ -88,44 +84,3 @@ class UniformSampler(BaseSampler):
             num_sampled_edges=[hop.shape[1] for hop in hops],
             metadata=(index.input_id, index.time),
         )
-
-
-def _is_default(name: str, value: Any) -> bool:
-    return not isinstance(value, Tensor) and getattr(value, "value", value) == _ONLY[name]  # or PyG's enum
-
-
-def neighbor_loader(
-    data: Data,
-    num_neighbors: Sequence[int],
-    batch_size: int = 1024,
-    input_nodes: Tensor | np.ndarray | Sequence[int] | None = None,
-    shuffle: bool = False,
-    **kwargs: Any,
-) -> NeighborLoader:
-    """PyG's `NeighborLoader`, with a fan-out per hop (-1 takes every neighbour).
-
-    A batch starts with its `batch_size` seed nodes, and its `edge_index` carries the whole graph's
-    degrees. Draws follow torch's seed. Other arguments (`num_workers`, `transform`, ...) go to the loader.
-    """
-    asked = {name: kwargs.pop(name) for name in _ONLY if name in kwargs}
-    if unsupported := [name for name, value in asked.items() if not _is_default(name, value)]:
-        raise InputError(f"neighbor_loader samples uniformly without replacement; it has no {unsupported}")
-    data = plain_copy(data)
-    seeds = None if input_nodes is None else torch.as_tensor(input_nodes).cpu()
-    if seeds is not None and (seeds.dim() != 1 or (seeds.is_floating_point() and len(seeds))):
-        raise InputError("input_nodes must list node numbers, or be a mask of booleans")
-    if seeds is not None and seeds.dtype == torch.bool and len(seeds) != data.num_nodes:
-        raise InputError(f"input_nodes is a mask of {len(seeds)} nodes, but the graph has {data.num_nodes}")
-    sampler = UniformSampler(
-        Adjacency.from_edges(data.edge_index.cpu(), data.num_nodes, copy=False), num_neighbors
-    )
-    return NeighborLoader(
-        data,
-        list(num_neighbors),
-        seeds,
-        neighbor_sampler=sampler,
-        transform=AttachDegrees(data, kwargs.pop("transform", None)),
-        batch_size=batch_size,
-        shuffle=shuffle,
-        **kwargs,
-    )

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.loader import NodeLoader
+from torch_geometric.loader import LinkLoader, NodeLoader
 from tqdm import tqdm
 
 from pyg_course.errors import InputError
@@ -57,6 +57,10 @@ def fit(
     """
     if isinstance(loader, str):
         loader, overrides = None, overrides | {"loader": loader}
+    if isinstance(loader, LinkLoader):
+        raise InputError(
+            "fit draws its own pairs, so give it loader='neighbor'; link batches are for your loop"
+        )
     built = settings_of(model)
     settings = replace(
         built if isinstance(model, Model) else built.with_training(settings or built), **overrides
