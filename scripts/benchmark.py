@@ -9,6 +9,7 @@ PARTS = {
     "layers": layers.compare,
     "cora": runs.cora,
     "sampling": runs.sampling,
+    "links": runs.links,
     "scaling": runs.scaling,
     "reading": runs.reading,
 }

@@ -75,11 +75,12 @@ class UniformSampler(BaseSampler):
             first = seen
         place[nodes] = -1
         self._spare_maps.append(place)
-        slots, senders, receivers = np.concatenate(hops, axis=1)
+        senders, receivers = np.concatenate([hop[1:] for hop in hops], axis=1)
+        edges = np.concatenate([edge.take(hop[0]) for hop in hops], dtype=np.int64)
         if has_repeats:  # each copy of a seed gets its loops from itself, or they would count as neighbours
             senders = np.where(nodes[senders] == nodes[receivers], receivers, senders)
         return SamplerOutput(
-            *map(torch.from_numpy, (nodes, senders, receivers, edge.take(slots).astype(np.int64))),
+            *map(torch.from_numpy, (nodes, senders, receivers, edges)),
             num_sampled_nodes=node_counts,
             num_sampled_edges=[hop.shape[1] for hop in hops],
             metadata=(index.input_id, index.time),

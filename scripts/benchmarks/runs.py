@@ -17,7 +17,7 @@ from torch_geometric.data import Data
 from benchmarks import stock
 from benchmarks.measure import apart, heading, resident_gib, row
 from benchmarks.synthetic import skewed_graph
-from pyg_course import NodeModel, fit, neighbor_loader, predict
+from pyg_course import NodeModel, fit, link_neighbor_loader, neighbor_loader, predict
 from pyg_course.data.planetoid import load_planetoid, raw_folder
 from pyg_course.training.devices import choose_device
 
@@ -90,6 +90,19 @@ def sampling(options: Namespace) -> None:
     heading("reference graph, fan-out 15, 10, 5", "ours", "PyG with pyg-lib", "×")
     row("sampling 1,024 seeds (ms)", sampler, theirs["sampler"], theirs["sampler"] / sampler)
     row("an epoch over half the nodes (s)", epoch, theirs["epoch"], theirs["epoch"] / epoch)
+
+
+def links(options: Namespace) -> None:
+    data = _labelled(169_343, 2_340_000, 128, share=0.5)
+    with TemporaryDirectory() as folder:
+        torch.save(data.to_dict(), Path(folder, "data"))
+        peer = apart(options.pyg_lib_python, "stock.link_batches", Path(folder, "data"))
+    heading("edges, fan-out", "sampling (ms)", "pyg-lib", "×", "the whole batch (ms)", "pyg-lib", "×")
+    for (fan_out, size), theirs in zip(stock.LINK_CASES, peer, strict=True):
+        ours = stock.link_milliseconds(link_neighbor_loader, data, fan_out, size)
+        row(
+            f"{size}, {fan_out}", *(cell for a, b in zip(ours, theirs, strict=True) for cell in (a, b, b / a))
+        )
 
 
 def train_and_predict(nodes: int, edges: int) -> list[float]:

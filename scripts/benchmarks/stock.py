@@ -1,20 +1,24 @@
 """The whole runs in stock PyG."""
 
 import time
+from functools import partial
+from itertools import cycle
 from typing import Any
 
 import torch
 from torch.nn import functional
 from torch_geometric.data import Data
 from torch_geometric.datasets import Planetoid
-from torch_geometric.loader import NeighborLoader
+from torch_geometric.loader import LinkNeighborLoader, NeighborLoader
 from torch_geometric.nn import GCNConv, GraphSAGE
 from torch_geometric.sampler import NodeSamplerInput
 from torch_geometric.transforms import NormalizeFeatures
+from torch_geometric.typing import WITH_PYG_LIB
 
 from benchmarks.measure import milliseconds
 
 FAN_OUT, BATCH = [15, 10, 5], 1024
+LINK_CASES = [(FAN_OUT, BATCH), ([10, 10], 256), ([5], 32)]
 
 
 def cora(root: str, device: str) -> float:
@@ -62,12 +66,31 @@ def sampler_milliseconds(loader: Any, nodes: int) -> float:
     return milliseconds(draw, budget=1.5)
 
 
+def link_milliseconds(build: Any, data: Data, fan_out: list[int], size: int) -> list[float]:
+    """For `size` edges and as many negatives: sampling alone, and the whole batch with its features."""
+    loader = build(data, fan_out, batch_size=size, neg_sampling_ratio=1.0)
+    keys = cycle(torch.randperm(data.num_edges)[: 100 * size].split(size))
+    loader(next(keys))
+    sample = partial(loader.link_sampler.sample_from_edges, neg_sampling=loader.neg_sampling)
+    return [
+        milliseconds(lambda: sample(loader.input_data[next(keys)]), budget=1.5),
+        milliseconds(lambda: loader(next(keys)), budget=1.5),
+    ]
+
+
+def link_batches(path: str) -> list[list[float]]:
+    data = _saved_for_pyg_lib(path)
+    return [link_milliseconds(LinkNeighborLoader, data, *case) for case in LINK_CASES]
+
+
+def _saved_for_pyg_lib(path: str) -> Data:
+    assert WITH_PYG_LIB, "this interpreter has no pyg-lib; pass --pyg-lib-python"
+    return Data(**torch.load(path, weights_only=True))
+
+
 def sampling(path: str) -> dict[str, float]:
     """With pyg-lib and layer trimming. GraphSAGE's layer is `SelfWeightConv` with the mean."""
-    from torch_geometric.typing import WITH_PYG_LIB
-
-    assert WITH_PYG_LIB, "this interpreter has no pyg-lib; pass --pyg-lib-python"
-    data = Data(**torch.load(path, weights_only=True))
+    data = _saved_for_pyg_lib(path)
     loader = NeighborLoader(data, FAN_OUT, data.train_mask, batch_size=BATCH, shuffle=True)
     model = GraphSAGE(128, 128, 3, 40)
     optimizer = torch.optim.Adam(model.parameters())
