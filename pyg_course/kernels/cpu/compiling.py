@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
-_VECTOR_CODE = zlib.crc32(Path(__file__).with_name("simd.py").read_bytes())
+_SHARED_CODE = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 _compiled: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
 inline = numba.njit(inline="always", **_OPTIONS)
@@ -23,8 +23,8 @@ def compiled(factory: Callable[..., Any], constants: tuple[Any, ...], arguments:
         kernel = factory(*constants)
         signature = tuple(numba.typeof(argument) for argument in arguments)
         # One cache file per variant: two processes that add variants to one file can swap their code.
-        # numba watches only the kernel's own source file, so the name covers the vector code too.
-        variant = zlib.crc32(repr((signature, _VECTOR_CODE)).encode())
+        # numba watches only the kernel's own source file, so the name covers all that it may inline.
+        variant = zlib.crc32(repr((signature, _SHARED_CODE)).encode())
         kernel.__qualname__ = "_".join(map(str, [factory.__name__, *constants, variant]))
         try:
             _compiled[key] = numba.njit(signature, cache=True, **_OPTIONS)(kernel)
