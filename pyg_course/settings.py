@@ -159,7 +159,7 @@ class Machine:
 
     Args:
         seed: Seed of the first run.
-        device: "auto" takes the GPU when there is one; else "cpu", "cuda", "cuda:1", ...
+        device: "auto" takes the current GPU if it works; else "cpu", "cuda", "cuda:1", ...
     """
 
     seed: int = 0

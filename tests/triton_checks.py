@@ -29,6 +29,7 @@ def use(run):
 
 def interpret():
     use(launcher.launch)
+    assert launch._triton_works("cpu")
     close = {"atol": 2e-3, "rtol": 1e-3}
     for name, widths in [
         ("kipf-before", (7, 7)),

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from pyg_course.kernels.probe import passes_trial
+
 _HAS_TRITON = importlib.util.find_spec("triton") is not None
 _HALVES = (torch.float16, torch.bfloat16)
 _HUGE_PAGE_BYTES = 1 << 22
@@ -41,7 +43,15 @@ def has_kernels(x: Tensor) -> bool:
         return False
     if x.is_cpu:
         return x.dtype in (torch.float32, torch.float64, *_HALVES)
-    return x.is_cuda and _HAS_TRITON and x.dtype in (torch.float32, *_HALVES)
+    return x.is_cuda and x.dtype in (torch.float32, *_HALVES) and _triton_works(str(x.device))
+
+
+def _triton_works(device: str) -> bool:
+    return _HAS_TRITON and passes_trial(_dispatch, device)
+
+
+# torch.compile then calls it for real. The public decorator for this imports the compiler, which is slow.
+_triton_works._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def precise(dtype: torch.dtype) -> torch.dtype:

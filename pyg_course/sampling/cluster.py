@@ -17,8 +17,15 @@ from pyg_course.sampling.whole import AttachDegrees, plain_copy
 
 def partition(graph: Adjacency, num_parts: int, seed: int = 0) -> Tensor:
     """The part of each node, chosen to cut few edges. Parts are numbered without gaps; there may be fewer."""
-    import pymetis
     import scipy.sparse
+
+    try:
+        import pymetis
+    except ImportError as error:
+        raise InputError(
+            "partitioning needs pymetis: `pip install pymetis` builds it with a C++ compiler. "
+            "Neighbour sampling needs neither."
+        ) from error
 
     nodes = graph.num_receivers
     if not isinstance(num_parts, int) or not 1 <= num_parts <= nodes:

@@ -4,6 +4,7 @@ import atexit
 import logging
 import os
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
@@ -18,15 +19,33 @@ _WARM_UP_CALLS = 3
 
 def choose_device(name: str) -> torch.device:
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        name = _best_device(torch.cuda.is_available())
     try:
-        device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if name == "cuda" else name)
-        torch.empty(0, device=device)
+        device = torch.device(f"cuda:{_own_gpu()}" if name == "cuda" else name)
+        # On a card too old for this torch, allocating works and only the first real operation fails.
+        torch.ones(2, device=device).sum().item()
     except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"device {name!r} cannot be used ({str(error).splitlines()[0]}); try cpu") from error
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"device {name!r} cannot be used ({reason}); try cpu") from error
     if device.type == "cuda":
         torch.cuda.set_device(device)
     return device
+
+
+@cache
+def _best_device(has_gpu: bool) -> str:
+    try:
+        return choose_device("cuda" if has_gpu else "cpu").type
+    except InputError as error:
+        if int(os.environ.get("WORLD_SIZE", 1)) > 1:  # the ranks must all be on one kind of device
+            raise
+        log.warning("The GPU cannot be used, so this runs on the CPU: %s", error.__cause__)
+        return "cpu"
+
+
+def _own_gpu() -> int:
+    """The one that torchrun assigned, or else the one that the caller has made current."""
+    return int(os.environ["LOCAL_RANK"]) if "LOCAL_RANK" in os.environ else torch.cuda.current_device()
 
 
 def rank() -> int:

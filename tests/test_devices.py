@@ -1,0 +1,64 @@
+"""A machine whose GPU, Triton or METIS does not work still gets right answers, or a clear message."""
+
+import sys
+
+import pytest
+import torch
+from torch_geometric.data import Data
+
+import pyg_course as pc
+from pyg_course.kernels import launch
+from pyg_course.training import devices
+
+
+@pytest.fixture(autouse=True)
+def forget_what_was_found():
+    yield
+    launch.passes_trial.cache_clear()
+    devices._best_device.cache_clear()
+
+
+def no_compiler(*_, **__):
+    raise RuntimeError("Failed to find C compiler")
+
+
+@pytest.mark.parametrize(
+    ("broken", "cause"), [(no_compiler, "C compiler"), (lambda *call: call[3][0].zero_(), "came out wrong")]
+)
+def test_a_triton_that_raises_or_miscounts_is_left_out_with_one_warning(broken, cause, monkeypatch, caplog):
+    monkeypatch.setattr(launch, "_HAS_TRITON", True)
+    monkeypatch.setattr(launch, "_dispatch", broken)
+    assert not launch._triton_works("cpu") and not launch._triton_works("cpu")
+    assert caplog.text.count(cause) == 1
+
+
+def test_a_right_kernel_passes_the_trial_when_first_asked_by_the_compiler(monkeypatch):
+    monkeypatch.setattr(launch, "_HAS_TRITON", True)
+    add = torch.compile(lambda x: x + launch._triton_works(str(x.device)), backend="eager", fullgraph=True)
+    assert add(torch.ones(1)).item() == 2
+
+
+def test_auto_leaves_a_gpu_that_cannot_compute_and_cuda_names_the_cause(monkeypatch, caplog):
+    ones, tried = torch.ones, []
+
+    def only_on_the_cpu(*size, device):
+        tried.append(str(device))
+        if device.type == "cuda":
+            raise RuntimeError("no kernel image is available")
+        return ones(*size)
+
+    devices._best_device.cache_clear()
+    monkeypatch.delenv("LOCAL_RANK", raising=False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 3)
+    monkeypatch.setattr(torch, "ones", only_on_the_cpu)
+    assert devices.choose_device("auto") == devices.choose_device("auto") == torch.device("cpu")
+    assert caplog.text.count("no kernel image") == 1 and tried[0] == "cuda:3"
+    with pytest.raises(pc.InputError, match="no kernel image"):
+        devices.choose_device("cuda")
+
+
+def test_without_metis_the_cluster_loader_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pymetis", None)
+    with pytest.raises(pc.InputError, match="pip install pymetis"):
+        pc.cluster_loader(Data(edge_index=torch.tensor([[0, 1], [1, 2]]), num_nodes=3), 2)
