@@ -78,15 +78,15 @@ class Replayed:
     def __init__(self, function: Callable[..., Tensor]) -> None:
         self.function, self.calls = function, 0
         self.graph: torch.cuda.CUDAGraph | None = None
+        self.stream = torch.cuda.Stream()  # torch's default for recording stays on the first GPU that used it
 
     def __call__(self, *arguments: Any) -> Tensor:
         self.calls += 1
-        if self.calls <= _WARM_UP_CALLS:  # on a side stream, as recording will be
-            side = torch.cuda.Stream()
-            side.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(side):
+        if self.calls <= _WARM_UP_CALLS:  # on the stream that will record
+            self.stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self.stream):
                 result = self.function(*arguments)
-            torch.cuda.current_stream().wait_stream(side)
+            torch.cuda.current_stream().wait_stream(self.stream)
             return result
         if self.calls == _WARM_UP_CALLS + 1:
             self._record(arguments)
@@ -98,7 +98,7 @@ class Replayed:
     def _record(self, arguments: tuple[Any, ...]) -> None:
         graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
         try:
-            with torch.cuda.graph(graph):
+            with torch.cuda.graph(graph, stream=self.stream):
                 self.result = self.function(*arguments)
             self.graph = graph
         except RuntimeError as error:
