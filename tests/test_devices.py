@@ -62,3 +62,30 @@ def test_without_metis_the_cluster_loader_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "pymetis", None)
     with pytest.raises(pc.InputError, match="pip install pymetis"):
         pc.cluster_loader(Data(edge_index=torch.tensor([[0, 1], [1, 2]]), num_nodes=3), 2)
+
+
+def weighted_graph(nodes, **more):
+    edges = torch.randint(nodes, (2, 4 * nodes))
+    return Data(x=torch.randn(nodes, 4), edge_index=edges, edge_weight=torch.rand(4 * nodes) + 0.1, **more)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
+@pytest.mark.parametrize("loader", ["full", "neighbor", "cluster"])
+def test_a_graph_on_the_gpu_gets_the_cpus_link_split_and_scores(loader):
+    data = weighted_graph(200)
+    here, there = pc.split_links(data), pc.split_links(data.clone().to("cuda"))
+    for name in ("x", "edge_index", "edge_weight"):
+        assert there.graph[name].is_cuda and torch.equal(there.graph[name].cpu(), here.graph[name])
+    model = pc.LinkModel(4, epochs=2, loader=loader)
+    pc.fit(model, there)
+    assert pc.evaluate(model, there)["test"] == pytest.approx(pc.evaluate(model, here)["test"], abs=1e-3)
+    assert pc.common_neighbor_scores(there) == pc.common_neighbor_scores(here)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
+def test_graphs_on_the_gpu_train_and_get_the_cpus_predictions():
+    here = [weighted_graph(9, y=torch.tensor([k % 2])) for k in range(30)]
+    there, model = [graph.clone().to("cuda") for graph in here], pc.GraphModel(4, 2, epochs=2)
+    pc.fit(model, there)
+    torch.testing.assert_close(pc.predict(model, there), pc.predict(model, here))
+    assert there[0].x.is_cuda

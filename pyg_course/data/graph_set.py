@@ -24,7 +24,7 @@ class GraphSet:
         graphs = list(graphs.dataset if isinstance(graphs, DataLoader) else graphs)  # type: ignore[arg-type]
         if not graphs or min(graph.num_nodes for graph in graphs) < 1:
             raise InputError("there must be at least one graph, and each needs at least one node")
-        self.union = Batch.from_data_list(graphs)
+        self.union = Batch.from_data_list(graphs).cpu()  # batches are cut here, and then moved
         self.y = None if self.union.y is None else self.union.y.reshape(len(graphs), -1)
         self.edge_ptr = torch.tensor([0, *(graph.num_edges for graph in graphs)]).cumsum(0)
         self.masks = self._masks(split)

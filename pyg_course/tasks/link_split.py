@@ -59,8 +59,8 @@ def split_links(data: Data, validation: float = 0.05, test: float = 0.1, seed: i
             f"the validation and test shares must be above 0 and sum to under 1, not {validation} and {test}"
         )
     nodes, random = data.num_nodes, np.random.default_rng(seed)
-    edge_index = Adjacency.of(data).edge_index.cpu()
-    keys = linked_keys(edge_index, nodes)
+    edge_index = Adjacency.of(data).edge_index
+    keys = linked_keys(edge_index.cpu(), nodes)
     sizes, free = (
         [max(1, round(share * len(keys))) for share in (validation, test)],
         count_non_edges(keys, nodes),
@@ -72,7 +72,7 @@ def split_links(data: Data, validation: float = 0.05, test: float = 0.1, seed: i
     held_out = keys[random.choice(len(keys), sum(sizes), replace=False)]
     negative = _non_edges(keys, nodes, min(sum(sizes), free), random)
     negatives = negative.tensor_split([max(1, negative.size(1) * sizes[0] // sum(sizes))], dim=1)
-    kept = ~torch.isin(pair_keys(edge_index, nodes), held_out)
+    kept = ~torch.isin(pair_keys(edge_index, nodes), held_out.to(edge_index.device))
     on_edges = {name: data[name][kept] for name in ("edge_weight", "edge_attr") if name in data}
     graph = Data(x=data.x, edge_index=edge_index[:, kept], num_nodes=nodes, **on_edges)
     return LinkSplit(graph, *map(Pairs, key_pairs(held_out, nodes).split(sizes, dim=1), negatives))
