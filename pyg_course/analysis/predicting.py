@@ -22,6 +22,7 @@ from pyg_course.runs.folder import MODEL, RECORD, is_among
 from pyg_course.runs.memory import recognised
 from pyg_course.runs.model_folder import Stored, reading_model
 from pyg_course.runs.tables import prediction_table
+from pyg_course.training import choose_device
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 def predict_from(run: str | Path, edges: Any = None, nodes: Any = None, **options: Any) -> pd.DataFrame:
     """The table that the run wrote as predictions.csv, for this data. It is also written to `out`, if given.
 
-    The other keywords are `pairs`, `molecules`, `tu`, `overwrite` and those of `Columns`.
+    The other keywords are `pairs`, `molecules`, `tu`, `overwrite`, `device` and those of `Columns`.
     """
     request = PredictRequest.of(edges=edges, nodes=nodes, **options)
     out = None if request.output.out is None else Path(request.output.out)
@@ -37,8 +38,11 @@ def predict_from(run: str | Path, edges: Any = None, nodes: Any = None, **option
         raise InputError(f"{out} exists; choose another --out, or for a file pass --overwrite")
     if out and is_among(out, _files_behind(Path(run), request)):
         raise InputError(f"{out} is an input of this command or of the run; choose another --out")
+    device = choose_device(request.output.device)
     with reading_model(run) as stored:
         predictor = predictors.restore(stored)
+    if predictor.model is not None:  # out here, a device that is full is not put down to a damaged file
+        predictor.model.to(device)
     if request.output.pairs is not None and stored.task != "links":
         raise InputError(
             f"--pairs needs a model from `pyg-course links`, but {run} is from `pyg-course {stored.task}`"

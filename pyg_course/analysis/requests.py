@@ -88,11 +88,13 @@ class PredictOptions:
         pairs: For a link model, the pairs to score; by default each node's best new links are listed.
         out: The file to write: CSV, or Parquet if it ends in .parquet.
         overwrite: Replace that file if it exists.
+        device: Where to predict, wherever the model was trained: "auto", "cpu", "cuda", "cuda:1", "mps", ...
     """
 
     pairs: str | None = None
     out: str | None = None
     overwrite: bool = False
+    device: str = "auto"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,7 +24,7 @@ from pyg_course.data.schema import Schema
 from pyg_course.runs.model_folder import State, Structure, checked, require
 from pyg_course.tasks.clustering import nearest_centre
 from pyg_course.tasks.top_links import EXACT_NODES
-from pyg_course.training import History, bind, choose_device
+from pyg_course.training import History, bind
 
 
 @dataclass(eq=False)
@@ -62,11 +62,12 @@ class Network(Predictor):
     @classmethod
     def restore(cls, state: State, schema: Schema) -> Self:
         added = AddedFeatures(state.structure, state.ids, state.memory, state.constants)
-        settings = checked(state.about, "settings", Settings)
+        # The device that it was trained on need not exist here.
+        settings = replace(checked(state.about, "settings", Settings), device="auto")
         sizes = checked(state.about, "in_channels", int), checked(state.about, "edge_dim", int)
         model = state.loaded(lambda: cls._build(sizes, schema.targets, settings))
         require(features=sizes[0] == schema.num_features + added.width)
-        return cls("", settings, state.structure, model=model.to(choose_device("auto")), added=added)
+        return cls("", settings, state.structure, model=model, added=added)
 
     @classmethod
     def _build(cls, sizes: tuple[int, int], targets: Any, settings: Settings) -> Any:
