@@ -1,5 +1,6 @@
 """Every setting of a network and its training. Imports nothing heavy, because `--help` shows it."""
 
+import dataclasses
 import logging
 import math
 from collections.abc import Iterable, Sequence
@@ -159,11 +160,14 @@ class Machine:
 
     Args:
         seed: Seed of the first run.
-        device: "auto" takes the current GPU if it works; else "cpu", "cuda", "cuda:1", ...
+        device: "auto" takes a GPU that works, NVIDIA's before Apple's; else "cpu", "cuda", "cuda:1", "mps", ...
+        replay: On an NVIDIA GPU, replay the steps of full-batch node training as a CUDA graph.
     """
 
     seed: int = 0
     device: str = "auto"
+    # A checkpoint knows its settings by their repr, and a run may resume with this one changed.
+    replay: bool = dataclasses.field(default=True, repr=False)
 
 
 GROUPS = (Architecture, Schedule, Losses, Batches, Machine)

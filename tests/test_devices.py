@@ -1,9 +1,11 @@
 """A machine whose GPU, Triton or METIS does not work still gets right answers, or a clear message."""
 
 import sys
+from contextlib import nullcontext
 
 import pytest
 import torch
+from pretend_gpu import forget_devices, pretend
 from torch_geometric.data import Data
 
 import pyg_course as pc
@@ -13,9 +15,16 @@ from pyg_course.training import devices
 
 @pytest.fixture(autouse=True)
 def forget_what_was_found():
+    forget_devices()
     yield
-    launch.passes_trial.cache_clear()
-    devices._best_device.cache_clear()
+    forget_devices()
+
+
+@pytest.fixture
+def gpu():
+    """The real one, if there is one."""
+    with nullcontext() if torch.cuda.is_available() else pretend():
+        yield
 
 
 def no_compiler(*_, **__):
@@ -39,19 +48,17 @@ def test_a_right_kernel_passes_the_trial_when_first_asked_by_the_compiler(monkey
 
 
 def test_auto_leaves_a_gpu_that_cannot_compute_and_cuda_names_the_cause(monkeypatch, caplog):
-    ones, tried = torch.ones, []
+    tried = []
 
-    def only_on_the_cpu(*size, device):
+    def too_old(device):
         tried.append(str(device))
-        if device.type == "cuda":
-            raise RuntimeError("no kernel image is available")
-        return ones(*size)
+        raise RuntimeError("no kernel image is available")
 
-    devices._best_device.cache_clear()
     monkeypatch.delenv("LOCAL_RANK", raising=False)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 3)
-    monkeypatch.setattr(torch, "ones", only_on_the_cpu)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    monkeypatch.setattr(devices, "check_operations", too_old)
     assert devices.choose_device("auto") == devices.choose_device("auto") == torch.device("cpu")
     assert caplog.text.count("no kernel image") == 1 and tried[0] == "cuda:3"
     with pytest.raises(pc.InputError, match="no kernel image"):
@@ -69,7 +76,7 @@ def weighted_graph(nodes, **more):
     return Data(x=torch.randn(nodes, 4), edge_index=edges, edge_weight=torch.rand(4 * nodes) + 0.1, **more)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
+@pytest.mark.usefixtures("gpu")
 @pytest.mark.parametrize("loader", ["full", "neighbor", "cluster"])
 def test_a_graph_on_the_gpu_gets_the_cpus_link_split_and_scores(loader):
     data = weighted_graph(200)
@@ -82,7 +89,7 @@ def test_a_graph_on_the_gpu_gets_the_cpus_link_split_and_scores(loader):
     assert pc.common_neighbor_scores(there) == pc.common_neighbor_scores(here)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
+@pytest.mark.usefixtures("gpu")
 def test_graphs_on_the_gpu_train_and_get_the_cpus_predictions():
     here = [weighted_graph(9, y=torch.tensor([k % 2])) for k in range(30)]
     there, model = [graph.clone().to("cuda") for graph in here], pc.GraphModel(4, 2, epochs=2)

@@ -197,6 +197,8 @@ def _on_one_graph(
         )
     if (device := choose_device(given.get("device", "auto"))).type == "cuda":
         memory = torch.cuda.get_device_properties(device).total_memory
+    elif device.type == "mps":
+        memory = torch.mps.recommended_max_memory()
     fits = resident + 200 * nodes * hidden < 0.7 * memory  # training keeps every layer's states
     quick = _work(first.settings, nodes, edges, features, pairs) < _MAX_FULL_EPOCH
     given = {"loader": "full" if fits and quick else "neighbor", **given}
@@ -213,7 +215,8 @@ def _on_one_graph(
 def _as_given(candidates: list[Network], given: Given) -> list[Network]:
     """The user's settings bind every network. Naming the layer leaves only one."""
     shared = {
-        name: given[name] for name in given.keys() & ("epochs", "device", "loader", "parts", "batch_size")
+        name: given[name]
+        for name in given.keys() & ("epochs", "device", "replay", "loader", "parts", "batch_size")
     }
     networks = [network for network in candidates if not network.is_baseline]
     if "conv" in given:

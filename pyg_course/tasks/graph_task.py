@@ -16,7 +16,7 @@ from pyg_course.models.wrapped import Wrapped
 from pyg_course.settings import Settings
 from pyg_course.tasks.node_task import split_rows
 from pyg_course.tasks.scores import split_scores, validation_figures
-from pyg_course.tasks.task import Task, model_inputs
+from pyg_course.tasks.task import Task, model_inputs, on_device, on_host
 
 _INFERENCE_BATCH = 256
 
@@ -33,7 +33,7 @@ class GraphTask(Task):
         self.extras = model.extras(self.graphs.union)
         self.extras += ["num_graphs"] * ("ptr" in self.extras)
         forget_graphs(model, in_batches=True)
-        model.settle(self.graphs.y, lambda: self._inputs(torch.arange(min(2, len(self.graphs)))))
+        model.settle(on_host(self.graphs.y), lambda: self._inputs(torch.arange(min(2, len(self.graphs)))))
         unknown = torch.full((len(self.graphs), len(model.objective.targets)), torch.nan)
         self.y = model.objective.labels(unknown if self.graphs.y is None else self.graphs.y).to(device)
         self.rows = {split: rows.cpu() for split, rows in split_rows(self.graphs.masks, self.y).items()}
@@ -57,7 +57,7 @@ class GraphTask(Task):
         if self.extras:  # PyG knows how to cut any attribute, though slowly
             cut = Batch.from_data_list(self.graphs.union[rows])
             batch.update({name: getattr(cut, name) for name in self.extras})
-        return Inputs.from_data(batch.to(self.device), extras=self.extras)
+        return Inputs.from_data(on_device(batch, self.device), extras=self.extras)
 
     def fetch(self, key: Tensor, seed: int) -> tuple[Inputs, Tensor]:
         return self._inputs(key), self.y[key]

@@ -9,6 +9,7 @@ from pyg_course.graph import Adjacency
 from pyg_course.models import Encoder
 from pyg_course.models.encoder import Activations
 from pyg_course.sampling import neighbor_loader
+from pyg_course.tasks.task import on_device
 
 
 def encode_in_blocks(
@@ -23,7 +24,7 @@ def encode_in_blocks(
     for k in range(encoder.depth):
         parts = []
         for block in blocks:
-            nodes, block = block.n_id, block.to(device)
+            nodes, block = block.n_id, on_device(block, device)
             graph = Adjacency.from_edges(
                 block.edge_index, (len(nodes), block.batch_size), block.edge_weight, copy=False
             )

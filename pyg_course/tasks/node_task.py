@@ -17,6 +17,7 @@ from pyg_course.settings import Settings
 from pyg_course.splits import MASKS
 from pyg_course.tasks.one_graph import OneGraphTask
 from pyg_course.tasks.scores import split_scores, validation_figures
+from pyg_course.tasks.task import on_host
 
 FOLDS = 5
 
@@ -71,7 +72,7 @@ class NodeTask(OneGraphTask):
             raise InputError(
                 f"y has {len(data.y)} rows for {data.num_nodes} nodes; give whole graphs as a list"
             )
-        model.settle(data.y, lambda: self.sample(in_batches=settings.loader != "full"))
+        model.settle(on_host(data.y), lambda: self.sample(in_batches=settings.loader != "full"))
         unknown = torch.full((data.num_nodes, len(model.objective.targets)), torch.nan)
         self.y = model.objective.labels(unknown if data.y is None else data.y).to(device)
         self.rows = split_rows(data, self.y)

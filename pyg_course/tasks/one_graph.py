@@ -21,7 +21,7 @@ from pyg_course.sampling.neighbor import UniformSampler
 from pyg_course.sampling.whole import AttachDegrees
 from pyg_course.settings import Settings
 from pyg_course.tasks.layerwise import encode_in_blocks
-from pyg_course.tasks.task import Task, model_inputs
+from pyg_course.tasks.task import Task, model_inputs, on_device
 
 log = logging.getLogger(__name__)
 _BLOCK_NODES = 16_384
@@ -48,7 +48,7 @@ class OneGraphTask(Task):
     @cached_property
     def whole(self) -> Inputs:
         """The whole graph on the device."""
-        inputs = Inputs.from_data(copy.copy(self.data).to(self.device), extras=self.extras)
+        inputs = Inputs.from_data(on_device(copy.copy(self.data), self.device), extras=self.extras)
         assert isinstance(inputs.x, Tensor)
         if not self._trains_whole or self.model.is_opaque or getattr(self.model, "reads_labels", False):
             return inputs
@@ -118,6 +118,7 @@ class OneGraphTask(Task):
         loader = self.loader
         if isinstance(getattr(loader, "node_sampler", None), UniformSampler):
             loader = copy.copy(loader)  # the caller's keeps following torch's own seed
+            vars(loader).pop("collate_fn", None)  # bound to the caller's loader, and so to its sampler
             loader.node_sampler = copy.copy(loader.node_sampler)
             loader.node_sampler.generator = torch.Generator().manual_seed(seed)
         batch = loader(key) if isinstance(loader, NodeLoader) else loader.collate_fn(key)
@@ -143,7 +144,7 @@ class OneGraphTask(Task):
         return AttachDegrees(self.data)
 
     def to_inputs(self, batch: Data) -> Inputs:
-        batch = batch.to(self.device)
+        batch = on_device(batch, self.device)
         if self.model.is_opaque:
             return Inputs.from_data(batch, trim=False, extras=self.extras)._replace(batch=None)
         if not self.depth and "batch_size" in batch:
@@ -177,4 +178,6 @@ class OneGraphTask(Task):
         return self._fits(data.x.nbytes + 64 * data.num_edges + 24 * data.num_nodes * width)
 
     def _fits(self, size: int) -> bool:
+        if self.device.type == "mps":
+            return size < 0.7 * (torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory())
         return self.device.type != "cuda" or size < 0.7 * torch.cuda.mem_get_info(self.device)[0]

@@ -13,7 +13,8 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_course.errors import InputError
-from pyg_course.graph import Adjacency
+from pyg_course.graph import Adjacency, SampledIndex
+from pyg_course.graph.degrees import WholeGraph
 from pyg_course.models import Model
 from pyg_course.models.calling import forget_graphs, parameter_of
 from pyg_course.models.wrapped import Wrapped
@@ -83,6 +84,25 @@ class Task(ABC):
 
     @abstractmethod
     def predict(self, embeddings: bool, batch_size: int | None) -> Tensor: ...
+
+
+def on_device(data: Data, device: torch.device) -> Data:
+    """`data.to(device)`; for Apple's GPU, which has no float64, with such attributes as float32."""
+    if device.type == "mps":
+        wide = [name for name, value in data.items() if getattr(value, "dtype", None) is torch.float64]
+        data.update({name: data[name].float() for name in wide})
+        if "edge_weight" in wide:
+            data.adjacency = None  # one that was prepared holds the wide weights
+        if isinstance(data.edge_index, SampledIndex):
+            table, weight = data.edge_index.whole
+            whole = WholeGraph(table.float(), None if weight is None else weight.float())
+            data.edge_index = SampledIndex(data.edge_index, whole)
+    return data.to(device)
+
+
+def on_host(y: Any) -> Any:
+    """Labels are inspected in float64, which not every device has."""
+    return y.cpu() if isinstance(y, Tensor) else y
 
 
 def model_inputs(data: Data, model: Model) -> Data:

@@ -14,7 +14,7 @@ from pyg_course.training.devices import choose_device
 
 def bind(model: Model, data: Any) -> Task:
     """The model with its checked data, which `fit`, `evaluate` and `predict` take in place of `data`."""
-    device = choose_device(model.settings.device)
+    device = choose_device(model.settings.device, model)
     return task_for(model.to(device), data, model.settings, device)
 
 

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -70,8 +71,8 @@ def fit(
     warn_if_idle(overrides, [settings])
     if loader is not None and not isinstance(model, Model):
         settings = replace(settings, loader="neighbor" if isinstance(loader, NodeLoader) else "cluster")
-    device = choose_device(settings.device)
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+    device = choose_device(settings.device, model)
+    with _own_random_state(device):
         _seed(device, settings.seed)
         task = task_for(model.to(device), data, settings, device, trains=True)
         task.prepare(loader)
@@ -93,11 +94,19 @@ def _warn_if_collapsed(task: Task) -> None:
         )
 
 
+def _own_random_state(device: torch.device) -> AbstractContextManager[Any]:
+    if device.type in ("cuda", "mps"):
+        return torch.random.fork_rng([device], device_type=device.type)
+    return torch.random.fork_rng([])
+
+
 def _seed(device: torch.device, *key: int) -> None:
     seed = _mix(*key)
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
 
 
 def _mix(*key: int) -> int:
@@ -141,9 +150,8 @@ class _Trainer:
             task.device,
         )
         self.ranks, self.rank = join_ranks(self.device), rank()
-        replayed = (
-            self.device.type == "cuda" and task.replayable and self.ranks == 1 and not self.settings.anneal
-        )
+        can_replay = self.device.type == "cuda" and task.replayable and self.ranks == 1
+        replayed = can_replay and self.settings.replay and not self.settings.anneal
         self.wrap: Callable[..., Any] = Replayed if replayed else lambda function: function
         self.validate = self.wrap(task.validate)
         self.optimizer = _optimizer(self.model, self.settings, self.device, replayed)
@@ -212,7 +220,7 @@ class _Trainer:
         def fetch(number: int) -> Any:
             return self.task.fetch(plan[number % len(plan)], _mix(self.settings.seed, epoch, number, 1))
 
-        if not self.task.prefetches:
+        if not self.task.prefetches or self.device.type == "mps":  # which two threads must not use at once
             for number in numbers:
                 _seed(self.device, self.settings.seed, epoch, number)
                 yield fetch(number)
@@ -226,7 +234,7 @@ class _Trainer:
                 yield batch
 
     def _step(self, batch: Any, share: float) -> Tensor:
-        self.optimizer.zero_grad()
+        self.optimizer.zero_grad()  # to None, which also drops those that a failed capture never computed
         loss = self.loss(lambda: batch)
         (loss if share == 1 else loss * share).backward()
         self.optimizer.step()
