@@ -142,9 +142,9 @@ class AttentionConv(FusedPassing):
     ) -> Tensor:
         if own is not None:  # the kernel takes one matrix, whose first rows are the receivers
             h, graph = torch.cat([own, h]), graph.derived("stacked", lambda: _behind_receivers(graph))
-        return kernels.attention(
-            h, self.att_src[0], self.att_dst[0], *graph.rows_for(h), self.negative_slope, keep
-        )
+        key, query = kernels.head_scores(h, self.att_src, self.att_dst)
+        scoring = kernels.additive(key, query[: graph.num_receivers], self.negative_slope)
+        return kernels.attention(h, scoring, *graph.rows_for(h, key), loops=True, keep=keep)
 
     def _dropout_mask(self, h: Tensor, terms: int) -> Tensor | None:
         if not self.training or not self.dropout:

@@ -5,12 +5,14 @@ from pyg_course.kernels.extremum import extremum
 from pyg_course.kernels.launch import has_kernels, is_transformed
 from pyg_course.kernels.linear import linear
 from pyg_course.kernels.rows import Rows, compress
-from pyg_course.kernels.softmax_sum import attention
+from pyg_course.kernels.softmax_sum import Scoring, additive, attention, head_scores
 from pyg_course.kernels.weighted_sum import Coefficients, edge_dot, weighted_sum
 
 __all__ = [
     "Coefficients",
     "Rows",
+    "Scoring",
+    "additive",
     "attention",
     "compress",
     "dropout",
@@ -18,6 +20,7 @@ __all__ = [
     "edge_dot",
     "extremum",
     "has_kernels",
+    "head_scores",
     "is_transformed",
     "linear",
     "weighted_sum",

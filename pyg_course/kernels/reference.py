@@ -76,14 +76,17 @@ def extremum(rows: Rows, x: Tensor, largest: bool, add_own: bool) -> Tensor:
     return best + x[:size] if add_own else best
 
 
-def attention(rows: Rows, h: Tensor, phi: Tensor, keep: Tensor, slope: float) -> Tensor:
-    ends, nodes = edges(rows), torch.arange(len(rows.ptr) - 1, device=h.device)
-    counted = functional.pad(ends[0] != ends[1], (0, len(nodes)), value=True)
+def attention(
+    rows: Rows, value: Tensor, key: Tensor, query: Tensor, scale: Tensor, keep: Tensor,
+    slope: float | None, loops: bool,
+) -> Tensor:  # fmt: skip
+    ends, nodes = edges(rows), torch.arange(min(len(key), len(query)) * loops, device=value.device)
+    counted = functional.pad((ends[0] != ends[1]) | (not loops), (0, len(nodes)), value=True)
     j, i = torch.cat([ends, nodes.expand(2, -1)], dim=1)[:, counted]
-    sender, receiver = (h @ phi.t()).to(precise(h.dtype)).chunk(2, dim=1)
-    alpha = softmax(functional.leaky_relu(sender[j] + receiver[i], slope), i, len(nodes))
-    alpha = (alpha * keep[counted] if keep.numel() else alpha).to(h.dtype)
-    return scatter(alpha.repeat_interleave(h.size(1) // alpha.size(1), dim=1) * h[j], i, len(nodes))
+    terms = key[j] * query[i] if slope is None else functional.leaky_relu(key[j] + query[i], slope)
+    alpha = softmax((terms.view(-1, *scale.shape) * scale).sum(2), i, len(query))
+    alpha = (alpha * keep[counted] if keep.numel() else alpha).to(value.dtype)
+    return scatter(alpha.repeat_interleave(value.size(1) // len(scale), dim=1) * value[j], i, len(query))
 
 
 def softmax(scores: Tensor, index: Tensor, size: int) -> Tensor:

@@ -12,7 +12,7 @@ from pyg_course.kernels.gpu.walk import LONG_ROW
 
 _TILE = 128
 # The argument, after the four of the compressed rows, that has a row for each node with an own term.
-_OWN_ARGUMENT = {"weighted_sum": 4, "extremum_backward": 2, "attention_senders": 4}
+_OWN_ARGUMENT = {"weighted_sum": 4, "extremum_backward": 2, "attention_senders": 2}
 _OPTIONAL = {"weight", "sender", "receiver", "own", "bias", "own_grad", "keep"}
 
 
@@ -35,7 +35,8 @@ def calls(name: str, shape: list[int], tensors: list[Tensor], scalar: float) -> 
     if name.startswith("attention"):
         block = next_power_of_2(shape[1])
         group = min(next_power_of_2(shape[0]), max(1, _TILE // block))
-        constants = {"HEADS": shape[0], "CHANNELS": shape[1], "GROUP": group, "BLOCK": block}
+        constants = dict(zip(["HEADS", "CHANNELS", "KEYS", "DOT", "LOOPS"], shape, strict=True))
+        constants |= {"GROUP": group, "BLOCK": block, "KEY_BLOCK": next_power_of_2(shape[2])}
         tiles, columns = cdiv(shape[0], group), group * block
         arguments.append(edges)
     else:
