@@ -18,6 +18,7 @@ from .conv import OperatorConv as OperatorConv
 from .conv import ResidualConv as ResidualConv
 from .conv import SelfWeightConv as SelfWeightConv
 from .conv import SumConv as SumConv
+from .conv import accelerate as accelerate
 from .data.graph_set import GraphSet as GraphSet
 from .errors import InputError as InputError
 from .graph import Adjacency as Adjacency

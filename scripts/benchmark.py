@@ -3,10 +3,11 @@
 import argparse
 import sys
 
-from benchmarks import layers, runs
+from benchmarks import accelerated, layers, runs
 
 PARTS = {
     "layers": layers.compare,
+    "accelerate": accelerated.compare,
     "cora": runs.cora,
     "sampling": runs.sampling,
     "links": runs.links,
@@ -23,6 +24,7 @@ def main() -> None:
     parser.add_argument("--graphs", nargs="+", default=["reference"], choices=layers.GRAPHS)
     parser.add_argument("--widths", nargs="+", type=int, default=[128])
     parser.add_argument("--convs", nargs="+", default=layers.CONVS, choices=layers.CONVS)
+    parser.add_argument("--models", nargs="+", default=list(accelerated.MODELS), choices=accelerated.MODELS)
     parser.add_argument("--peers", nargs="*", default=layers.PEERS, choices=layers.PEERS)
     parser.add_argument(
         "--memory", action="store_true", help="also measure peak memory, in a pass of its own"

@@ -1,17 +1,21 @@
 """The Triton kernels without a GPU. `test_triton.py` runs this apart, because the interpreter is chosen at import."""
 
+import copy
 import sys
 
 import torch
+import torch_geometric.nn as gnn
 from equations import assert_same_with_gradients, build, check_layer
 
 import pyg_course as pc
+from pyg_course.conv.stock import graphs
 from pyg_course.kernels import attention, extremum, launch, rows, weighted_sum
 from pyg_course.kernels.gpu import launcher
 
 HUB = torch.stack([torch.randint(1, 9, (140,)), torch.zeros(140, dtype=torch.long)])
 EDGES = torch.cat([torch.randint(9, (2, 20)), HUB, HUB.flip(0)], 1)
 launched = set()
+graphs.MIN_VALUES = 0
 
 
 def use(run):
@@ -52,6 +56,22 @@ def interpret():
         exact = conv.eval()(pair[1], edges)
         conv.fuse = True
         torch.testing.assert_close(conv.half()(pair[1].half(), edges).float(), exact, atol=0.03, rtol=0.02)
+    for stock in other_scorings(5, 3):
+        for given, edges in ((pair[1], EDGES), (tuple(pair), EDGES[:, :20])):
+            fast, outputs = pc.accelerate(copy.deepcopy(stock)), []
+            for conv in (fast, stock):
+                torch.manual_seed(0)
+                out = conv(given, edges)
+                outputs.append([out, *torch.autograd.grad(out.square().sum(), [pair[1], *conv.parameters()])])
+            torch.testing.assert_close(*outputs, **close)
+
+
+def other_scorings(width, channels):
+    return [
+        gnn.GATConv(width, channels, 3, add_self_loops=False),
+        gnn.GATv2Conv(width, channels, 3, dropout=0.3),
+        gnn.TransformerConv(width, channels, 3),
+    ]
 
 
 def compile_for_sm90():
@@ -82,6 +102,7 @@ def compile_for_sm90():
             (pc.KipfConv(width, width), weight if width != 128 else None),
             (pc.MaxConv(width, 3), None),
             (heads, None),
+            *((pc.accelerate(stock), None) for stock in other_scorings(width, 16)[1:] if width != 100),
         ):
             conv.to(dtype)(x, EDGES, given).sum().backward()
 

@@ -9,6 +9,7 @@ from pyg_course.conv.node_edge import NodeEdgeConv
 from pyg_course.conv.operator import OperatorConv
 from pyg_course.conv.residual import ResidualConv
 from pyg_course.conv.self_weight import SelfWeightConv
+from pyg_course.conv.stock import accelerate
 from pyg_course.conv.sum import SumConv
 
 __all__ = [
@@ -24,4 +25,5 @@ __all__ = [
     "ResidualConv",
     "SelfWeightConv",
     "SumConv",
+    "accelerate",
 ]

@@ -22,6 +22,11 @@ _REDUCTIONS = {
 }
 
 
+def reduction_of(layer: MessagePassing) -> str | None:
+    """Its `aggr` as "sum", "mean", "max" or "min"; None for PyG's other aggregations."""
+    return _REDUCTIONS.get(type(layer._modules.get("aggr_module")))
+
+
 class FusedPassing(MessagePassing):
     """A `MessagePassing` whose steps also exist as one kernel, in `message_and_aggregate`.
 
@@ -39,8 +44,7 @@ class FusedPassing(MessagePassing):
 
     @property
     def reduction(self) -> str | None:
-        """`aggr` as "sum", "mean", "max" or "min"; None for PyG's other aggregations."""
-        return _REDUCTIONS.get(type(self._modules.get("aggr_module")))
+        return reduction_of(self)
 
     @property
     def takes_weights(self) -> bool:
