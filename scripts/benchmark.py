@@ -5,6 +5,8 @@ import sys
 
 from benchmarks import accelerated, layers, runs
 
+from pyg_course.kernels.cpu import dense
+
 PARTS = {
     "layers": layers.compare,
     "accelerate": accelerated.compare,
@@ -29,6 +31,9 @@ def main() -> None:
     parser.add_argument(
         "--memory", action="store_true", help="also measure peak memory, in a pass of its own"
     )
+    parser.add_argument(
+        "--torch-linear", action="store_true", help="leave out our matrix product for AMD processors"
+    )
     parser.add_argument("--device", default="auto")
     parser.add_argument("--data-root", help="for Cora and tolokers; by default PYG_COURSE_DATA")
     parser.add_argument("--dgl-python", help="an interpreter that has DGL")
@@ -36,6 +41,8 @@ def main() -> None:
         "--pyg-lib-python", default=sys.executable, help="an interpreter that has PyG with pyg-lib"
     )
     options = parser.parse_args()
+    if options.torch_linear:
+        dense.outruns_blas = lambda: False  # type: ignore[assignment]
     PARTS[options.part](options)
 
 

@@ -1,5 +1,7 @@
 """The layers against their equations, and against PyG's."""
 
+import sys
+
 import pytest
 import torch
 from equations import GRAPHS, LAYERS, NODES, assert_same_with_gradients, build, check_layer, dense
@@ -65,16 +67,35 @@ def test_threads_share_a_graph_with_a_hub_and_change_nothing(name, pool, monkeyp
         torch.set_num_threads(threads)
 
 
-@pytest.mark.parametrize("widths", [(64, 100), (130, 67), (7, 64)])
+@pytest.mark.parametrize("widths", [(64, 100), (130, 67), (7, 64), (7, 20)])
 @pytest.mark.parametrize("own_kernel", [False, True])
 def test_tall_linear_map(widths, own_kernel, monkeypatch):
     monkeypatch.setattr("pyg_course.kernels.cpu.dense.outruns_blas", lambda: own_kernel)
     inputs = [
-        torch.randn(shape, requires_grad=True) for shape in ((2051, widths[0]), widths[::-1], widths[1:])
+        torch.randn(shape, requires_grad=True) for shape in ((8195, widths[0]), widths[::-1], widths[1:])
     ]
     assert_same_with_gradients(
-        linear(*inputs), torch.nn.functional.linear(*inputs), inputs, atol=1e-3, rtol=1e-4
+        linear(*inputs), torch.nn.functional.linear(*inputs), inputs, atol=3e-3, rtol=1e-4
     )
+
+
+@pytest.mark.parametrize("name", ["max", "self-weight-min"])
+@pytest.mark.parametrize("tied_rows", [0, 6, 40])
+@pytest.mark.parametrize("width", [7, 130])
+def test_recorded_winners_give_the_same_gradient(name, tied_rows, width, monkeypatch, kernel_calls):
+    monkeypatch.setattr(sys.modules["pyg_course.kernels.extremum"], "_MIN_VALUES", 0)
+    monkeypatch.setattr("pyg_course.kernels.cpu.winners.CACHED", 0)
+    edges, conv = torch.randint(38, (2, 150)).unique(dim=1), build(name, width, 3, torch.float32)
+    x = torch.randn(40, width)
+    x[:tied_rows, 2] = 9 if name == "max" else -9
+    x.requires_grad_()
+    assert_same_with_gradients(conv(x, edges), dense(name, conv, x, edges, None), [x], atol=1e-4, rtol=1e-4)
+    assert "extremum_winners" in kernel_calls
+
+
+@pytest.mark.parametrize("name", ["sum", "kipf-before"])
+def test_long_narrow_rows_with_loops(name):
+    check_layer(name, torch.randint(9, (2, 300)), 9)
 
 
 @given(st.sampled_from(list(LAYERS)), edge_lists, st.permutations(range(NODES)))

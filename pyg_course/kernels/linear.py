@@ -10,17 +10,20 @@ from pyg_course.kernels import reference
 from pyg_course.kernels.launch import empty, is_transformed
 
 _MIN_ROWS = 2048
+_MIN_NARROW_ROWS = 8192  # for a matrix of under 64 columns, whose product is too quick to gain sooner
 
 
-def _own_kernel_wins(*widths: int) -> bool:
+def _own_kernel_wins(rows: int, *widths: int) -> bool:
+    if min(widths) < (2 if rows >= _MIN_NARROW_ROWS else 64) or max(widths) > 512:
+        return False
     from pyg_course.kernels.cpu.dense import outruns_blas
 
-    return min(widths) >= 64 and max(widths) <= 512 and outruns_blas()
+    return outruns_blas()
 
 
 def _multiply(x: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
     out = empty(x, x.size(0), matrix.size(1))
-    if not _own_kernel_wins(*matrix.shape):
+    if not _own_kernel_wins(len(x), *matrix.shape):
         return torch.mm(x, matrix, out=out) if bias is None else torch.addmm(bias, x, matrix, out=out)
     from pyg_course.kernels.cpu.dense import multiply
 
@@ -30,7 +33,7 @@ def _multiply(x: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def _multiply_transposed(a: Tensor, b: Tensor) -> Tensor:
-    if not _own_kernel_wins(a.size(1), b.size(1)):
+    if not _own_kernel_wins(*a.shape, b.size(1)):
         return a.t() @ b
     from pyg_course.kernels.cpu.dense import multiply_transposed
 
@@ -66,7 +69,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         and x.dtype == weight.dtype == torch.float32
         and weight.is_cpu
         and x.size(1) == weight.size(1)
-        and max(weight.shape) >= 64
+        and (max(weight.shape) >= 64 or _own_kernel_wins(len(x), *weight.shape))
         and not torch.is_autocast_enabled("cpu")
     ):
         return _TallLinear.apply(x, weight, bias)

@@ -6,6 +6,7 @@ positions in the caller's list. An empty array stands for an absent one. Nothing
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy import ndarray as Array
@@ -14,7 +15,8 @@ from pyg_course.kernels.cpu.compiling import inline
 from pyg_course.kernels.cpu.simd import fold, full, lane, load, maximum, prefetch, store, where
 
 Kernel = Callable[..., None]
-_CACHED = 100_000  # a matrix of fewer values stays in the cache, and needs no prefetching
+CACHED = 250_000  # a matrix of fewer values stays in the cache, and needs no prefetching
+_NARROW, _LONG_ROW = 32, 16
 
 
 def _tile(width: int) -> int:
@@ -28,8 +30,35 @@ def lookahead(width: int) -> int:
 
 
 @inline
+def _at(index: Array, position: int) -> Any:
+    return np.uint32(index[np.uint64(position)])  # unsigned indices spare numba's test for negative ones
+
+
+@inline
 def upcoming(index: Array, position: int) -> int:
-    return index[np.uint64(min(position, index.size - 1))]
+    return _at(index, min(position, index.size - 1))
+
+
+@inline
+def _by_fours(
+    index: Array, e: int, end: int, loop: int, x: Array, sender: Array, width: int
+) -> tuple[Any, int]:
+    """Narrow rows cost less than the tests around them, so four edges share those. Also returns where it stopped."""
+    total = full(x, width, 0)
+    while e + 4 <= end:
+        a, b, c, d = _at(index, e), _at(index, e + 1), _at(index, e + 2), _at(index, e + 3)
+        if (a == loop) | (b == loop) | (c == loop) | (d == loop):
+            break
+        if x.size > CACHED:
+            for step in range(4):
+                prefetch(x, upcoming(index, e + 32 + step), 0, width)
+        p, q, r, s = load(x, a, 0, width), load(x, b, 0, width), load(x, c, 0, width), load(x, d, 0, width)
+        if sender.size:
+            total = total + (sender[a] * p + sender[b] * q + (sender[c] * r + sender[d] * s))
+        else:
+            total = total + (p + q + (r + s))
+        e += 4
+    return total, e
 
 
 def weighted_sum(width: int) -> Kernel:
@@ -41,18 +70,18 @@ def weighted_sum(width: int) -> Kernel:
         for start in range(0, width, tile):
             column = min(start, width - tile)
             for i in range(first, last):
-                total = full(x, tile, 0)
-                for e in range(ptr[i], ptr[i + 1]):
-                    if x.size > _CACHED:
+                total, rest = full(x, tile, 0), ptr[i]
+                if tile <= _NARROW and ptr[i + 1] - rest >= _LONG_ROW and not weight.size:
+                    total, rest = _by_fours(index, rest, ptr[i + 1], i if skip_loops else -1, x, sender, tile)
+                for e in range(rest, ptr[i + 1]):
+                    if x.size > CACHED:
                         prefetch(x, upcoming(index, e + ahead), column, tile)
-                    j = np.uint32(
-                        index[np.uint64(e)]
-                    )  # unsigned indices spare numba's test for negative ones
+                    j = _at(index, e)
                     if skip_loops and j == i:
                         continue
                     factor = sender[j] if sender.size else x.dtype.type(1)
                     if weight.size:
-                        factor *= weight[np.uint32(edge[np.uint64(e)])]
+                        factor *= weight[_at(edge, e)]
                     total = total + factor * load(x, j, column, tile)
                 if receiver.size:
                     total = total * receiver[i]
@@ -97,7 +126,7 @@ def extremum(width: int) -> Kernel:
             for i in range(first, last):
                 best = full(x, tile, -np.inf if ptr[i + 1] > ptr[i] else 0.0)
                 for e in range(ptr[i], ptr[i + 1]):
-                    if x.size > _CACHED:
+                    if x.size > CACHED:
                         prefetch(x, upcoming(index, e + ahead), column, tile)
                     best = maximum(best, sign * load(x, index[np.uint64(e)], column, tile))
                 best = sign * best
@@ -119,7 +148,7 @@ def extremum_shares(width: int) -> Kernel:
             for i in range(first, last):
                 best, ties = full(x, tile, -np.inf), full(x, tile, 0)
                 for e in range(ptr[i], ptr[i + 1]):
-                    if x.size > _CACHED:
+                    if x.size > CACHED:
                         prefetch(x, upcoming(index, e + ahead), column, tile)
                     value = sign * load(x, index[np.uint64(e)], column, tile)
                     ties = where(value > best, 1, where(value == best, ties + 1, ties))
@@ -142,7 +171,7 @@ def extremum_backward(width: int) -> Kernel:
                 value = load(x, j, column, tile)
                 total = load(own_grad, j, column, tile) if j < len(own_grad) else full(x, tile, 0)
                 for e in range(ptr[j], ptr[j + 1]):
-                    if x.size > _CACHED:
+                    if x.size > CACHED:
                         soon = upcoming(index, e + ahead)
                         prefetch(shares, soon, column, tile)
                         prefetch(shares, soon, width + column, tile)

@@ -75,7 +75,7 @@ def _spans(rows: int) -> list[tuple[int, int]]:
 
 def multiply(x: Array, matrix: Array, bias: Array, out: Array) -> None:
     """out = x matrix + bias."""
-    kernel = compiled(tall_product, (_TILE,), (0, 0, x, matrix, bias, out))
+    kernel = compiled(tall_product, (min(_TILE, out.shape[1]),), (0, 0, x, matrix, bias, out))
     share(lambda span: kernel(*span, x, matrix, bias, out), _spans(len(x)), thread_count())
 
 
@@ -83,6 +83,6 @@ def multiply_transposed(a: Array, b: Array) -> Array:
     """aᵀ b."""
     spans = _spans(len(a))
     parts = np.zeros((len(spans), a.shape[1], b.shape[1]), a.dtype)
-    kernel = compiled(summed_outer_products, (_TILE,), (0, 0, a, b, parts[0]))
+    kernel = compiled(summed_outer_products, (min(_TILE, b.shape[1]),), (0, 0, a, b, parts[0]))
     share(lambda k: kernel(*spans[k], a, b, parts[k]), range(len(spans)), thread_count())
     return parts.sum(0)

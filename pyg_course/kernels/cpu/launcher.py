@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from pyg_course.kernels.cpu import aggregation, softmax_sum
+from pyg_course.kernels.cpu import aggregation, softmax_sum, winners
 from pyg_course.kernels.cpu.compiling import compiled
 from pyg_course.kernels.cpu.threads import share, thread_count
 
@@ -19,9 +19,11 @@ _kernels: dict[tuple[Any, ...], Any] = {}  # quicker to look up than by every ar
 
 def launch(name: str, shape: list[int], tensors: list[Tensor], scalar: float) -> None:
     ptr, index, edge, *arrays = map(Tensor.numpy, tensors[:3] + tensors[4:])
-    arguments, key = (ptr, index, edge, *arrays, scalar), (name, *shape, tensors[-1].dtype)
+    arguments, key = (ptr, index, edge, *arrays, scalar), (name, *shape, tensors[4].dtype)
     if (kernel := _kernels.get(key)) is None:
-        factory = getattr(softmax_sum if name.startswith("attention") else aggregation, name)
+        factory = next(
+            vars(module)[name] for module in (aggregation, softmax_sum, winners) if name in vars(module)
+        )
         kernel = _kernels[key] = compiled(factory, tuple(shape), (0, 0, *arguments))
     rows = len(ptr) - 1
     cost = len(index) + _ROW_COST * rows

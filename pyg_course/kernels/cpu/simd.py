@@ -21,6 +21,8 @@ literal_intrinsic = intrinsic(prefer_literal=True)
 class Vector(types.Type):
     def __init__(self, dtype: Any, count: int) -> None:
         self.dtype, self.count = dtype, count
+        # Inside a loop, LLVM would keep each lane of any other length in a register of its own.
+        self.lanes = 1 << (count - 1).bit_length()
         super().__init__(f"Vector({dtype}, {count})")
 
 
@@ -28,7 +30,7 @@ class Vector(types.Type):
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.count))
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
 def _shuffle(builder: Any, value: Any, lanes: list[int]) -> Any:
@@ -37,12 +39,17 @@ def _shuffle(builder: Any, value: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(value, ir.Constant(value.type, None), mask)
 
 
+def _padded(builder: Any, value: Any, lanes: list[int], vector: Vector) -> Any:
+    """`_shuffle`, with zeros up to the length in which `vector` is held."""
+    return _shuffle(builder, value, lanes + [value.type.count] * (vector.lanes - len(lanes)))
+
+
 def _broadcast(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
     if isinstance(kind, Vector):
         return value
     scalar = context.cast(builder, value, kind, vector.dtype)
     single = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, 1), None), scalar, I32(0))
-    return _shuffle(builder, single, [0] * vector.count)
+    return _shuffle(builder, single, [0] * vector.lanes)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -60,7 +67,9 @@ def load(_: Any, array: Any, row: Any, column: Any, count: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer = _address(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(pointer, context.get_value_type(vector).as_pointer()), align=1)
+        exact = ir.VectorType(context.get_value_type(vector.dtype), vector.count)
+        found = builder.load(builder.bitcast(pointer, exact.as_pointer()), align=1)
+        return _padded(builder, found, list(range(vector.count)), vector)
 
     return vector(array, row, column, count), generate
 
@@ -69,7 +78,8 @@ def load(_: Any, array: Any, row: Any, column: Any, count: Any) -> Any:
 def store(_: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer = _address(context, builder, signature, arguments)
-        builder.store(arguments[3], builder.bitcast(pointer, arguments[3].type.as_pointer()), align=1)
+        exact = _shuffle(builder, arguments[3], list(range(value.count)))
+        builder.store(exact, builder.bitcast(pointer, exact.type.as_pointer()), align=1)
 
     return types.void(array, row, column, value), generate
 
@@ -125,7 +135,7 @@ def spread(_: Any, vector: Any, times: Any) -> Any:
     lanes = [k for k in range(vector.count) for _ in range(times.literal_value)]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _shuffle(builder, arguments[0], lanes)
+        return _padded(builder, arguments[0], lanes, signature.return_type)
 
     return Vector(vector.dtype, len(lanes))(vector, times), generate
 
@@ -141,9 +151,9 @@ def fold(_: Any, vector: Any, groups: Any) -> Any:
             half = (run + 1) // 2
             cells = [(group * run, k) for group in range(count) for k in range(half)]
             low = [start + k for start, k in cells]
-            high = [start + half + k if half + k < run else count * run for start, k in cells]
+            high = [start + half + k if half + k < run else value.type.count for start, k in cells]
             value, run = builder.fadd(_shuffle(builder, value, low), _shuffle(builder, value, high)), half
-        return value
+        return _padded(builder, value, list(range(count)), signature.return_type)
 
     return Vector(vector.dtype, count)(vector, groups), generate
 
@@ -168,10 +178,10 @@ def exp(_: Any, vector: Any) -> Any:
         x = arguments[0]
         if vector.dtype != types.float32:
             return _call(builder, "exp", x)
-        fused, integers = ("contract",), ir.VectorType(I32, vector.count)
+        fused, integers = ("contract",), ir.VectorType(I32, vector.lanes)
 
         def constant(value: float, kind: Any = x.type) -> Any:
-            return ir.Constant(kind, [value] * vector.count)
+            return ir.Constant(kind, [value] * vector.lanes)
 
         def multiply_add(a: Any, b: Any, c: Any) -> Any:
             return builder.fadd(builder.fmul(a, b, flags=fused), c, flags=fused)
