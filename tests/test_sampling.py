@@ -285,3 +285,11 @@ def test_fit_does_not_take_link_batches_for_parts_of_a_partition():
     data = random_graph()
     with pytest.raises(InputError, match="draws its own pairs"):
         pc.fit(pc.EmbeddingModel(5), data, pc.link_neighbor_loader(data, [2, 2]))
+
+
+def test_large_features_are_copied_rightly_and_arrive_as_plain_tensors(communities, monkeypatch):
+    monkeypatch.setattr("pyg_course.sampling.gathering._LARGE_BYTES", 0)
+    loader = pc.link_neighbor_loader(communities, [3], 8)
+    batch = next(iter(loader))
+    assert type(loader.data.x) is not torch.Tensor and type(batch.x) is type(communities.x) is torch.Tensor
+    assert torch.equal(batch.x, communities.x[batch.n_id])

@@ -12,11 +12,11 @@ from pyg_course.kernels.cpu.simd import prefetch
 def sample_hop() -> Callable[..., int]:
     """Draw `counts[k]` of the edges into the k-th node from `first` on, and append unseen senders to `nodes`.
 
-    `place` maps a node to its row in the batch, or -1. Returns the new number of nodes. The work
-    is three passes, so that each one's cache misses overlap.
+    `place` maps a node to its row in the batch, or -1. `slots` ends as the edges' numbers. Returns the new
+    number of nodes. The work is three passes, so that each one's cache misses overlap.
     """
 
-    def kernel(ptr: Array, neighbor: Array, counts: Array, first: int, seen: int, seed: int, nodes: Array,
+    def kernel(ptr: Array, neighbor: Array, edge: Array, counts: Array, first: int, seen: int, seed: int, nodes: Array,
                place: Array, slots: Array, senders: Array, receivers: Array) -> int:  # fmt: skip
         drawn, taken = 0, np.zeros(0, np.bool_)
         for k in range(counts.size):
@@ -41,12 +41,14 @@ def sample_hop() -> Callable[..., int]:
             for step in range(count):
                 receivers[drawn + step] = first + k
             drawn += count
-        as_row = neighbor.reshape(1, -1)
+        neighbor_row, edge_row = neighbor.reshape(1, -1), edge.reshape(1, -1)
         for e in range(drawn):
-            prefetch(as_row, 0, slots[min(e + 32, drawn - 1)], 1)
-            senders[e] = neighbor[slots[e]]
+            slot, soon = np.uint64(slots[e]), slots[min(e + 24, drawn - 1)]
+            prefetch(neighbor_row, 0, soon, 1)
+            prefetch(edge_row, 0, soon, 1)
+            senders[e], slots[e] = neighbor[slot], edge[slot]
         for e in range(drawn):
-            node = senders[e]
+            node = np.uint64(senders[e])
             is_new = place[node] < 0
             senders[e] = place[node] = seen if is_new else place[node]
             nodes[seen] = node  # kept only if new; writing always avoids a branch that cannot be predicted

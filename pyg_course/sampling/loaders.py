@@ -11,6 +11,7 @@ from torch_geometric.loader import LinkNeighborLoader, NeighborLoader
 
 from pyg_course.errors import InputError
 from pyg_course.graph import Adjacency
+from pyg_course.sampling.gathering import quick_to_gather
 from pyg_course.sampling.neighbor import UniformSampler
 from pyg_course.sampling.whole import AttachDegrees, plain_copy
 
@@ -90,6 +91,8 @@ def _loader_arguments(data: Data, num_neighbors: Sequence[int], asked: dict[str,
     if unsupported := [name for name in _ONLY if name in asked and not _is_default(name, asked[name])]:
         raise InputError(f"the loader samples uniformly without replacement; it has no {unsupported}")
     graph = Adjacency.from_edges(data.edge_index.cpu(), data.num_nodes, copy=False)
+    if "x" in data and not asked.get("num_workers"):  # workers copy into shared memory
+        data.x = quick_to_gather(data.x)
     return {name: value for name, value in asked.items() if name not in _ONLY} | {
         "neighbor_sampler": UniformSampler(graph, num_neighbors),
         "num_neighbors": list(num_neighbors),

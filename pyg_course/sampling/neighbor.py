@@ -69,14 +69,13 @@ class UniformSampler(BaseSampler):
             nodes = np.concatenate([nodes, np.empty(min(hops[-1].shape[1], num_nodes) + 1, np.int64)])
             seed = int(torch.randint(2**62, (), generator=self.generator))
             nodes = nodes[
-                : run(sample_hop, ptr, neighbor, counts, first, seen, seed, nodes, place, *hops[-1])
+                : run(sample_hop, ptr, neighbor, edge, counts, first, seen, seed, nodes, place, *hops[-1])
             ]
             node_counts.append(len(nodes) - seen)
             first = seen
         place[nodes] = -1
         self._spare_maps.append(place)
-        senders, receivers = np.concatenate([hop[1:] for hop in hops], axis=1)
-        edges = np.concatenate([edge.take(hop[0]) for hop in hops], dtype=np.int64)
+        edges, senders, receivers = (np.concatenate([hop[k] for hop in hops]) for k in range(3))
         if has_repeats:  # each copy of a seed gets its loops from itself, or they would count as neighbours
             senders = np.where(nodes[senders] == nodes[receivers], receivers, senders)
         return SamplerOutput(
