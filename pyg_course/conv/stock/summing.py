@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.nn import GCNConv
+from torch_geometric.nn import GCNConv, GINConv, Linear, SAGEConv
 
 from pyg_course import kernels
 from pyg_course.conv.algebra import Operator, norm
@@ -23,8 +23,9 @@ def obstacle(layer: Any) -> str | None:
 
 def methods(layer: Any) -> dict[str, Callable[..., Any]]:
     found: dict[str, Any] = {"propagate": partial(_propagate, recognise(type(layer).message))}
-    if type(layer) is GCNConv and has_stock_method(layer, "forward", GCNConv):
-        found["forward"] = _gcn
+    shortcut = {GCNConv: _gcn, SAGEConv: _sage, GINConv: _gin}.get(type(layer))
+    if shortcut and has_stock_method(layer, "forward", type(layer)):
+        found["forward"] = shortcut
     return found
 
 
@@ -69,21 +70,50 @@ def _fused(layer: Any, message: Message, edge_index: Any, size: Any, named: dict
     return out if rows is x else out.view(-1, *x.movedim(dim, 0).shape[1:]).movedim(0, dim).contiguous()
 
 
+# The commonest layers skip steps in the usual case: one matrix of features, and a sum or mean without weights.
+
+
+def _usual(layer: Any, x: Any, edge_index: Any, size: Any, width: int | None = None) -> Operator | None:
+    if (
+        reduction_of(layer) not in ("sum", "mean")
+        or layer.node_dim != -2
+        or not fuses(layer, edge_index, x, width)
+    ):
+        return None
+    if x.dim() != 2 or torch.is_autocast_enabled(x.device.type):
+        return None
+    graph = graph_for(layer, edge_index, size, x.size(0), x.size(0))
+    return None if graph is None else Operator(graph, x.dtype)
+
+
 def _gcn(layer: Any, x: Any, edge_index: Any, edge_weight: Tensor | None = None) -> Tensor:
-    """Without weights, `GCNConv`'s normalised graph need not be built and sorted again for each layer."""
-    is_usual = (
-        edge_weight is None and layer.normalize and not layer.cached and layer._cached_edge_index is None
+    """The normalised graph need not be built and sorted again for each layer."""
+    normalises = layer.normalize and not layer.cached and layer._cached_edge_index is None
+    A = _usual(layer, x, edge_index, None, layer.out_channels) if normalises and edge_weight is None else None
+    if A is None or reduction_of(layer) != "sum":
+        return GCNConv.forward(layer, x, edge_index, edge_weight)
+    by = norm(A.with_one_loop() if layer.add_self_loops else A).coefficients("sum")
+    return A.graph.sum(layer.lin(x), by, layer.bias)
+
+
+def _sage(layer: Any, x: Any, edge_index: Any, size: Any = None) -> Tensor:
+    """With W before the mean, no matrix of means is kept for the backward pass."""
+    lin = layer.lin_l
+    is_bare = (
+        type(lin) is Linear
+        and "_accelerated" in vars(lin)
+        and not (lin._forward_hooks or lin._forward_pre_hooks)
     )
-    is_usual = is_usual and reduction_of(layer) == "sum" and layer.node_dim == -2
-    if is_usual and fuses(layer, edge_index, x, layer.out_channels) and x.dim() == 2:
-        graph = graph_for(layer, edge_index, None, x.size(0), x.size(0))
-        if graph is not None:
-            A = Operator(graph, x.dtype)
-            by = norm(A.with_one_loop() if layer.add_self_loops else A).coefficients("sum")
-            h = layer.lin(x)  # under autocast, in a lower precision than PyG's result
-            return graph.sum(
-                h.to(torch.promote_types(x.dtype, (h if layer.bias is None else layer.bias).dtype)),
-                by,
-                layer.bias,
-            )
-    return GCNConv.forward(layer, x, edge_index, edge_weight)
+    gains = is_bare and is_plain(x) and x.requires_grad and layer.out_channels <= x.size(-1)
+    if not gains or layer.project or layer.normalize or (A := _usual(layer, x, edge_index, size)) is None:
+        return SAGEConv.forward(layer, x, edge_index, size)
+    out = A.graph.sum(kernels.linear(x, lin.weight), A.coefficients(reduction_of(layer)), lin.bias)
+    return out.add_(layer.lin_r(x)) if layer.root_weight else out
+
+
+def _gin(layer: Any, x: Any, edge_index: Any, size: Any = None) -> Tensor:
+    """The kernel adds the node's own term too."""
+    if (A := _usual(layer, x, edge_index, size)) is None:
+        return GINConv.forward(layer, x, edge_index, size)
+    by = A.coefficients(reduction_of(layer))._replace(own=(1 + layer.eps).expand(x.size(0)))
+    return layer.nn(A.graph.sum(x, by))
