@@ -15,7 +15,9 @@ _MIN_VALUES = 2_000_000  # edges × width; below this, two more walks cost less 
 
 def _records_winners(x: Tensor, incoming: Rows) -> bool:
     """On a GPU, sending gradients to them would take atomics, and results would no longer repeat."""
-    return x.is_cpu and not torch.compiler.is_compiling() and len(incoming.edge) * x.size(1) >= _MIN_VALUES
+    if not x.is_cpu or torch.compiler.is_compiling() or len(incoming.edge) * x.size(1) < _MIN_VALUES:
+        return False
+    return not x.detach().sum().isnan()
 
 
 class _Extremum(torch.autograd.Function):
@@ -27,7 +29,9 @@ class _Extremum(torch.autograd.Function):
         inputs, record = [*incoming, x, x if add_own else absent(x, x.dtype, 2)], []
         if records:
             record = [empty(incoming.edge, *out.shape), torch.empty(len(out), dtype=torch.bool, device="cpu")]
-        launch("extremum_winners" if records else "extremum", [x.size(1)], inputs, [*record, out], sign)
+            launch("extremum_winners", [x.size(1), int(sign > 0)], inputs, [*record, out])
+        else:
+            launch("extremum", [x.size(1)], inputs, [out], sign)
         ctx.save_for_backward(x, *record)
         ctx.call = incoming, outgoing, sign, add_own
         return out

@@ -15,7 +15,7 @@ from pyg_course.kernels.cpu.compiling import inline
 from pyg_course.kernels.cpu.simd import fold, full, lane, load, maximum, prefetch, store, where
 
 Kernel = Callable[..., None]
-CACHED = 250_000  # a matrix of fewer values stays in the cache, and needs no prefetching
+CACHED = 100_000  # a matrix of fewer values stays in the cache, and needs no prefetching
 _NARROW, _LONG_ROW = 32, 16
 
 

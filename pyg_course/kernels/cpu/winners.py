@@ -7,34 +7,33 @@ from numpy import ndarray as Array
 
 from pyg_course.kernels.cpu.aggregation import CACHED, Kernel, lookahead, upcoming
 from pyg_course.kernels.cpu.compiling import compiled
-from pyg_course.kernels.cpu.simd import full, load, maximum, prefetch, store, where
+from pyg_course.kernels.cpu.simd import full, load, prefetch, store, where
 from pyg_course.kernels.cpu.threads import share, thread_count
 
 _LINE = 16  # floats in a cache line, which two threads must not share
 _ROWS_AHEAD = 2
 
 
-def extremum_winners(width: int) -> Kernel:
-    """As `extremum`. It also fills `winner`, and sets `is_tied` for a row where some column has no single one."""
+def extremum_winners(width: int, largest: int) -> Kernel:
+    """As `extremum`, without NaN. It also fills `winner`, and sets `is_tied` where a column has no single one."""
     tile = min(width, 128)
-    ahead = lookahead(tile)
+    ahead, worst = lookahead(tile), -np.inf if largest else np.inf
 
     def kernel(first: int, last: int, ptr: Array, index: Array, edge: Array, x: Array, own: Array, winner: Array,
-               is_tied: Array, out: Array, sign: float) -> None:  # fmt: skip
+               is_tied: Array, out: Array, _: float) -> None:  # fmt: skip
         is_tied[first:last] = False
         for start in range(0, width, tile):
             column = min(start, width - tile)
             for i in range(first, last):
-                best = full(x, tile, -np.inf if ptr[i + 1] > ptr[i] else 0.0)
+                best = full(x, tile, worst if ptr[i + 1] > ptr[i] else 0.0)
                 won = full(winner, tile, -1)
                 for e in range(ptr[i], ptr[i + 1]):
                     if x.size > CACHED:
                         prefetch(x, upcoming(index, e + ahead), column, tile)
-                    j = index[np.uint64(e)]
-                    value = sign * load(x, j, column, tile)
-                    won = where(value > best, j, where(value == best, -1, won))
-                    best = maximum(best, value)
-                best = sign * best
+                    j = np.uint32(index[np.uint64(e)])
+                    value = load(x, j, column, tile)
+                    wins = value > best if largest else best > value
+                    won, best = where(wins, j, where(value == best, -1, won)), where(wins, value, best)
                 store(out, i, column, best + load(own, i, column, tile) if own.size else best)
                 store(winner, i, column, won)
                 for c in range(column, column + tile):
