@@ -242,6 +242,28 @@ def test_calls_that_no_kernel_matches_run_as_before(kernel_calls):
     assert not kernel_calls
 
 
+@pytest.mark.parametrize("layer", [gnn.SAGEConv, gnn.GCNConv, gnn.GATConv, gnn.TransformerConv])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda conv: conv.aggr_module.register_forward_hook(lambda _, __, out: 2 * out),
+        lambda conv: setattr(conv, "aggr_module", gnn.aggr.MeanAggregation()),
+        lambda conv: setattr(conv, "update", lambda out: out.tanh()),
+        lambda conv: first_linear(conv).register_full_backward_hook(lambda _, grads, __: (2 * grads[0],)),
+        lambda conv: setattr(lin := first_linear(conv), "forward", lambda x, f=lin.forward: f(x).tanh()),
+    ],
+)
+def test_changes_made_afterwards_count(layer, change):
+    pair = twins(layer(W, 4))
+    for conv in pair:
+        change(conv)
+    assert_alike(*pair, features(), graph())
+
+
+def first_linear(conv):
+    return next(part for part in conv.modules() if isinstance(part, gnn.Linear))
+
+
 def test_bad_input_still_raises():
     conv = pc.accelerate(gnn.SAGEConv(W, 4).double())
     with pytest.raises(IndexError, match="node 12"):

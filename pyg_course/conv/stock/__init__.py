@@ -22,7 +22,7 @@ def accelerate(model: M) -> M:
     """Put PyG's own layers inside `model` on the fused kernels, in place, and return it.
 
     Classes, arguments, `state_dict`, outputs and gradients stay PyG's, except that tied maxima share their
-    gradient evenly. It covers any `MessagePassing` whose message is `x_j`, or `x_j` times a weight, under a
+    gradient evenly also at 0. It covers any `MessagePassing` whose message is `x_j`, or `x_j` times a weight, under a
     sum, mean, max or min; and `GATConv`, `GATv2Conv` and `TransformerConv`. A layer or a call that no kernel
     matches runs as before. One log line names the layers of both kinds; it is a warning if any were left.
     """

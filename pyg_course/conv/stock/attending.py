@@ -26,7 +26,11 @@ def obstacle(layer: Any) -> str | None:
     for step, owner in (owners | {"edge_updater": MessagePassing}).items():
         if not has_stock_method(layer, step, owner):
             return f"its own {step}"
-    if layer.edge_dim is not None:
+    return _unmatched_option(layer)
+
+
+def _unmatched_option(layer: Any) -> str | None:
+    if layer.lin_edge is not None:
         return "edge_dim"
     if layer.flow != "source_to_target":
         return f"flow={layer.flow}"
@@ -94,6 +98,8 @@ def _sides(x: Any) -> Any:
 
 
 def _graph(layer: Any, senders: Any, receivers: Any, edge_index: Any, size: Any = None) -> Adjacency | None:
+    if _unmatched_option(layer):
+        return None
     if not fuses(layer, edge_index, senders, layer.heads * layer.out_channels) or not is_plain(receivers):
         return None
     if senders.dim() != 2 or receivers.dim() != 2 or not receivers.numel():

@@ -14,6 +14,7 @@ from pyg_course.kernels import has_kernels
 MIN_VALUES = 100_000  # edges × width; below this, a kernel's overhead outweighs what it saves
 _STEPS = ("propagate", "message", "aggregate", "edge_update")
 _HOOKS = tuple(f"_{step}_forward{when}_hooks" for step in _STEPS for when in ("_pre", ""))
+_OWN_STEPS = ("message", "aggregate", "update", "edge_update", "edge_updater")
 _sorted = WeakIdKeyDictionary()  # each graph lives as long as the tensor that it was made from
 
 
@@ -22,6 +23,16 @@ def has_stock_method(layer: Any, name: str, owner: type) -> bool:
     found = getattr(getattr(layer, name), "__func__", None)
     generated = (f"{cls.__module__}_{cls.__name__}_{name}" for cls in type(layer).__mro__)
     return found is not None and (found is getattr(owner, name) or found.__module__ in generated)
+
+
+def is_hooked(module: Any) -> bool:
+    """Whether anything would notice if the module were not called."""
+    state = module.__dict__
+    hooks = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+    is_wrapped = "forward" in state and getattr(state["forward"], "func", None) is not state.get(
+        "_accelerated", {}
+    ).get("forward", 0)
+    return is_wrapped or any(state[name] or getattr(nn.modules.module, f"_global{name}") for name in hooks)
 
 
 def is_plain(x: Any) -> bool:
@@ -39,7 +50,10 @@ def fuses(layer: Any, edge_index: Any, x: Any, width: int | None = None) -> bool
     # Checking the indices waits for the GPU, which is not allowed while a CUDA graph is recorded.
     if x.is_cuda and not torch.compiler.is_compiling() and torch.cuda.is_current_stream_capturing():
         return False
-    is_watched = layer._explain or any(getattr(layer, hooks) for hooks in _HOOKS)
+    # All of this may have changed since `accelerate` looked at the layer.
+    is_watched = (
+        layer._explain or any(map(layer.__dict__.get, _HOOKS + _OWN_STEPS)) or is_hooked(layer.aggr_module)
+    )
     return not is_watched and edge_index.device == x.device and edge_index.dtype in (torch.int64, torch.int32)
 
 

@@ -11,7 +11,7 @@ from torch_geometric.nn import GCNConv, GINConv, Linear, SAGEConv
 from pyg_course import kernels
 from pyg_course.conv.algebra import Operator, norm
 from pyg_course.conv.base import reduction_of
-from pyg_course.conv.stock.graphs import fuses, graph_for, has_stock_method, is_plain
+from pyg_course.conv.stock.graphs import fuses, graph_for, has_stock_method, is_hooked, is_plain
 from pyg_course.conv.stock.messages import Message, recognise
 
 
@@ -99,11 +99,7 @@ def _gcn(layer: Any, x: Any, edge_index: Any, edge_weight: Tensor | None = None)
 def _sage(layer: Any, x: Any, edge_index: Any, size: Any = None) -> Tensor:
     """With W before the mean, no matrix of means is kept for the backward pass."""
     lin = layer.lin_l
-    is_bare = (
-        type(lin) is Linear
-        and "_accelerated" in vars(lin)
-        and not (lin._forward_hooks or lin._forward_pre_hooks)
-    )
+    is_bare = type(lin) is Linear and not is_hooked(lin)
     gains = is_bare and is_plain(x) and x.requires_grad and layer.out_channels <= x.size(-1)
     if not gains or layer.project or layer.normalize or (A := _usual(layer, x, edge_index, size)) is None:
         return SAGEConv.forward(layer, x, edge_index, size)
