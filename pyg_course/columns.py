@@ -20,6 +20,7 @@ class Columns:
         ignore: Column to leave out of the features, or to predict without; repeat it for several.
         header: Whether the edge list starts with column names; inferred when not given.
         directed: Edges go one way only.
+        two_sided: The two edge columns name different kinds of node, such as users and items; inferred when not given.
     """
 
     target: list[str] = field(default_factory=list)
@@ -33,3 +34,4 @@ class Columns:
     ignore: list[str] = field(default_factory=list)
     header: bool | None = None
     directed: bool = False
+    two_sided: bool | None = None

@@ -27,6 +27,20 @@ END_NAMES = [
     for stem in ("node", "id", "nodeid", "vertex", "user", "person", "name", "protein", "gene", "author")
     for a, b in ("12", "ab")
 ]
+_KINDS = {
+    name: kind
+    for kind, names in {
+        "person": "user customer client member visitor shopper buyer viewer reader listener student patient author",
+        "thing": "item product sku article movie film book song track album video game course paper post recipe anime",
+        "provider": "artist merchant store shop business restaurant venue hotel",
+        "place": "place location poi",
+        "tag": "tag category genre topic",
+        "drug": "drug compound",
+        "disease": "disease",
+        "gene": "gene protein",
+    }.items()
+    for name in names.split()
+}
 WEIGHT_NAMES = ("weight", "weights", "edgeweight", "strength", "w")
 _QUANTITIES = ("amount", "count", "quantity", "qty", "price", "rating", "score", "year", "time", "timestamp")
 _FLAGS = "Name them with --from-column and --to-column."
@@ -41,6 +55,11 @@ class _Candidate:
     values: set[str]  # a sample, in a large table
     is_number: bool
     is_key: bool  # no two rows have the same value, as in a column of payment numbers
+
+
+def kind_of(name: str) -> str | None:
+    """The kind of node that a column of this name is known to hold."""
+    return _KINDS.get(re.sub("(id|no|number|key|name|code)$", "", name_key(name)))
 
 
 def choose_ends(table: Table, columns: Columns, trained: Columns) -> tuple[str, str]:
@@ -66,6 +85,7 @@ def choose_ends(table: Table, columns: Columns, trained: Columns) -> tuple[str, 
     points_back = any(
         to in name_key(a) and name_key(a).replace(to, start, 1) == name_key(b) for start, to in _ENDS
     )
+    points_back = points_back or (kind_of(b) == "person" and kind_of(a) not in (None, "person"))
     return (b, a) if second or (points_back and not first) else (a, b)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ def fit_features(table: Table, names: list[str]) -> tuple[list[ColumnEncoder], l
     encoders, blocks = [], []
     groups: dict[str, list[str]] = {}
     for name in names:
-        cells, encoder = _fit(table, name, plain.pop(name, None))
+        cells, encoder = fit_column(table, name, plain.pop(name, None))
         if isinstance(encoder, str):
             groups.setdefault(f"Left out as {encoder}", []).append(name)
             continue
@@ -46,6 +46,18 @@ def encode_features(
     table: Table, encoders: list[ColumnEncoder], ignored: Collection[str]
 ) -> list[np.ndarray]:
     """The blocks that encoders fitted earlier give for this table; zeros for an ignored column."""
+    return [
+        np.zeros((table.size, encoder.width), np.float32)
+        if cells is None
+        else encoder.encode(cells).astype(np.float32)
+        for encoder, cells in read_columns(table, encoders, ignored)
+    ]
+
+
+def read_columns(
+    table: Table, encoders: list[ColumnEncoder], ignored: Collection[str]
+) -> Iterator[tuple[ColumnEncoder, Any]]:
+    """Each encoder with what it takes, or with None for an ignored column."""
     left_out = set(map(name_key, ignored))
     names = {
         e.column: table.require(e.column, f"The model was trained with it: add it{_or_without(e.column)}")
@@ -54,19 +66,17 @@ def encode_features(
     }
     used = [encoder for encoder in encoders if encoder.column in names]
     plain = plain_numbers(table, {names[e.column]: e.notation for e in used if isinstance(e, Numbers)})
-    blocks = []
     for encoder in encoders:
         if (name := names.get(encoder.column)) is None:
             table.notes.append(f"Column {encoder.column!r} is ignored, so predictions may be worse.")
-            blocks.append(np.zeros((table.size, encoder.width), np.float32))
+            yield encoder, None
             continue
         cells: Any = plain.pop(name)[0] if name in plain else Column(table, name)
         if isinstance(encoder, Numbers) and isinstance(cells, Column):
             cells = Amounts(cells, encoder.notation).values("Correct or empty the cell.")
         if table.size >= ROWS_TO_JUDGE and (problem := _unlike_training(encoder, cells)):
             raise InputError(f"{table.label}, column {name!r} {problem}{_or_without(name)}")
-        blocks.append(encoder.encode(cells).astype(np.float32))
-    return blocks
+        yield encoder, cells
 
 
 def _or_without(name: str) -> str:
@@ -89,7 +99,7 @@ def _unlike_training(encoder: ColumnEncoder, cells: Any) -> str | None:
     return None
 
 
-def _fit(
+def fit_column(
     table: Table, name: str, plain: tuple[np.ndarray, Notation] | None
 ) -> tuple[Any, ColumnEncoder | str]:
     """What the encoder takes, and the encoder or the reason to leave the column out."""

@@ -12,7 +12,7 @@ import torch
 from torch_geometric.data import Data
 
 from pyg_course.columns import Columns
-from pyg_course.data import graph_files
+from pyg_course.data import graph_files, sides
 from pyg_course.data.edges import EdgeList, merge_edges, read_edge_list
 from pyg_course.data.features import encode_features, fit_features
 from pyg_course.data.ids import find_ids, first_unusable, merge_spellings
@@ -23,6 +23,7 @@ from pyg_course.data.schema import Schema
 from pyg_course.data.sources import Source
 from pyg_course.data.tables import Table
 from pyg_course.data.tensors import read_data
+from pyg_course.data.totals import EdgeTotals
 from pyg_course.data.weights import Weighting, read_weights
 from pyg_course.errors import InputError, listed
 from pyg_course.splits import MASKS
@@ -45,6 +46,12 @@ class NamedGraph:
         """Of `ids`, those that have a prediction: all, unlike molecules."""
         return np.arange(len(self.ids))
 
+    @property
+    def plain_ids(self) -> np.ndarray:
+        """As the edge list spells them, where user 1 and item 1 are both 1."""
+        side = self.schema.marked_side
+        return self.ids if side is None else sides.unmarked(self.ids, self.schema.end_columns[side])
+
     def named_classes(self, target: Target) -> "NamedGraph":
         """With names for the classes of a `Data`, which only numbers them."""
         return replace(self, schema=replace(self.schema, targets=[target]))
@@ -59,7 +66,11 @@ class NamedGraph:
 
 
 def read_graph(
-    edges: Any, nodes: Source | None = None, columns: Columns = DEFAULT_COLUMNS, schema: Schema | None = None
+    edges: Any,
+    nodes: Source | None = None,
+    columns: Columns = DEFAULT_COLUMNS,
+    schema: Schema | None = None,
+    question: str | None = None,
 ) -> NamedGraph:
     """Read a graph. Nodes come in the node table's order, then those found only in the edge list.
 
@@ -68,19 +79,28 @@ def read_graph(
         nodes: The node table. For a networkx graph or file, it replaces the node attributes.
         columns: Which column is what.
         schema: A trained model's. Nothing is then fitted, and the targets may be absent.
+        question: For "nodes", the edge table's other columns become features. For "links", two columns that
+            share no id are two sides, and `data.is_target` marks the second.
     """
     if isinstance(edges, Data):
         if nodes is not None:
             raise InputError("A Data brings its own x and y. Leave out the node table, or give an edge list.")
-        data, schema, notes = read_data(edges, columns, schema)
+        data, schema, notes = read_data(edges, columns, schema, question == "links")
         return NamedGraph(data, np.arange(data.num_nodes).astype(str).astype(object), schema, notes)
 
     trained, format_1 = (schema.columns, schema.format_1) if schema else (DEFAULT_COLUMNS, False)
     edge_list, table, network_ids = _open(edges, nodes, columns, trained, format_1)
     if schema:
-        columns = replace(columns, directed=trained.directed)
+        columns = replace(columns, directed=trained.directed, two_sided=bool(trained.two_sided))
     else:
         _check_ignored(columns, edge_list.table, table)
+        columns = replace(
+            columns, two_sided=sides.choose_sides(edge_list, columns.two_sided, question == "links")
+        )
+    marked = None
+    if columns.two_sided:
+        marked = schema.marked_side if schema else sides.side_to_mark(edge_list, table, columns)
+        edge_list = sides.separated(edge_list, marked, (schema or edge_list).end_columns)
     id_column, ids, ends = _number_nodes(edge_list, table, network_ids, columns, trained, format_1)
     weight_column, weights, notation = _weights(edge_list, columns, schema) or (None, None, None)
     edge_index, edge_weight, edge_note = merge_edges(ends, weights, columns.directed)
@@ -105,11 +125,25 @@ def read_graph(
     elif columns.target or columns.split_column:
         raise InputError("--target and --split-column name columns of the node table. Give it with --nodes.")
 
+    if columns.two_sided:
+        data.is_target = torch.from_numpy(sides.target_mask(ends, len(ids), table.size if table else 0))
+    taken = [first, second, weight_column, *map(edge_list.table.find, columns.ignore)]
+    totals = None
+    if schema and schema.edge_totals:
+        totals = schema.edge_totals.encode(edge_list.table, ends, len(ids))
+    elif not schema and question == "nodes":
+        others = [name for name in edge_list.table.names if name not in taken]
+        fitted.edge_totals, totals = EdgeTotals.fit(edge_list.table, others, ends, len(ids))
+    if fitted.edge_totals:
+        data.x = torch.cat([data.x, torch.from_numpy(totals)], dim=1)
+    fitted.marked_side = marked
+
+    used = [*taken[:3], *map(edge_list.table.find, fitted.edge_totals.columns if fitted.edge_totals else [])]
     weighted_by = f", weighted by {weight_column!r}" if weight_column else ""
     notes = [f"{len(ids):,} nodes; {edge_note}. Edges join {first!r} to {second!r}{weighted_by}."]
     if id_column:
         notes.append(f"Node ids are in column {id_column!r}.")
-    if unused := [name for name in edge_list.table.names if name not in (first, second, weight_column)]:
+    if unused := [name for name in edge_list.table.names if name not in used]:
         notes.append(f"Edge columns left out: {listed(unused)}. --weight-column names one to use as weights.")
     if table and len(ids) > table.size:
         notes.append(
@@ -124,6 +158,8 @@ def read_pairs(source: Source, graph: NamedGraph, columns: Columns = DEFAULT_COL
     # The same flags serve the edge list, so the pairs are not required to have the columns that they name.
     hints = columns if columns.from_column or columns.to_column else graph.schema.columns
     pairs = read_edge_list(source, Columns(header=columns.header), hints, "pair")
+    if graph.schema.marked_side is not None:
+        pairs = sides.separated(pairs, graph.schema.marked_side, graph.schema.end_columns)
     nodes = find_ids(graph.ids, pairs.ids)
     for unknown in np.flatnonzero(nodes < 0)[:1]:
         remedy = "Add it to the node table, or delete the pair"

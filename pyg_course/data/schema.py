@@ -8,6 +8,7 @@ import msgspec
 from pyg_course.columns import Columns
 from pyg_course.data.encoders import ColumnEncoder, encoder_from_json, encoder_to_json
 from pyg_course.data.numbers import Notation
+from pyg_course.data.totals import EdgeTotals
 from pyg_course.data.weights import Weighting
 from pyg_course.targets import Target
 
@@ -21,12 +22,14 @@ class Schema:
         targets: What the model predicts.
         encoders: One for each feature column of the node table, in the order of `x`.
         weighting: The unit of the edge weights, if there were any.
-        num_features: Width of `x`.
+        num_features: Width of the node table's part of `x`.
         num_edge_features: Width of `edge_attr`.
         molecule_features: The featurisation, if the graphs came from SMILES.
         target_notations: How each target that is a number was written.
         format_1: The model was stored in format 1 and needs what those saw: each spelling of an id as a node
             of its own, a graph file's drawing as a feature, and chirality by the order of bonds.
+        marked_side: In a two-sided graph with an id on both sides, the side whose ids get their column's name.
+        edge_totals: The edge table's columns whose totals are the rest of `x`.
     """
 
     columns: Columns = field(default_factory=Columns)
@@ -38,17 +41,34 @@ class Schema:
     molecule_features: Literal["elements", "rich"] | None = None
     target_notations: dict[str, Notation] = field(default_factory=dict)
     format_1: bool = False
+    marked_side: Literal[0, 1] | None = None
+    edge_totals: EdgeTotals | None = None
+
+    @property
+    def width(self) -> int:
+        """Of `x`."""
+        return self.num_features + (len(self.edge_totals.scale) if self.edge_totals else 0)
+
+    @property
+    def end_columns(self) -> tuple[str, str]:
+        return self.columns.from_column or "", self.columns.to_column or ""
 
     def to_json(self) -> dict[str, Any]:
-        encoders = [encoder_to_json(encoder) for encoder in self.encoders]
-        return msgspec.to_builtins(replace(self, encoders=[])) | {"encoders": encoders}
+        state = msgspec.to_builtins(replace(self, encoders=[], edge_totals=None))
+        if totals := self.edge_totals:
+            state["edge_totals"] = vars(totals) | {"encoders": list(map(encoder_to_json, totals.encoders))}
+        return state | {"encoders": list(map(encoder_to_json, self.encoders))}
 
     @classmethod
     def from_json(cls, state: dict[str, Any]) -> "Schema":
         """Raises KeyError, TypeError or ValueError for a state that `to_json` did not write."""
+        state = {"marked_side": None, "edge_totals": None} | state
         parts = {
             part.name: msgspec.convert(state[part.name], part.type)
             for part in fields(cls)
-            if part.name != "encoders"
+            if part.name not in ("encoders", "edge_totals")
         }
-        return cls(**parts, encoders=[encoder_from_json(encoder) for encoder in state["encoders"]])
+        if (totals := state["edge_totals"]) is not None:
+            scales = (msgspec.convert(totals[name], list[float]) for name in ("centre", "scale"))
+            parts["edge_totals"] = EdgeTotals(list(map(encoder_from_json, totals["encoders"])), *scales)
+        return cls(**parts, encoders=list(map(encoder_from_json, state["encoders"])))

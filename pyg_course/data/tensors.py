@@ -17,7 +17,9 @@ from pyg_course.splits import MASKS
 from pyg_course.targets import Target
 
 
-def read_data(given: Data, columns: Columns, schema: Schema | None) -> tuple[Data, Schema, list[str]]:
+def read_data(
+    given: Data, columns: Columns, schema: Schema | None, lists_links: bool = False
+) -> tuple[Data, Schema, list[str]]:
     """A new `Data` on the CPU, its schema and the summary. `given` is left as it is."""
     size, edge_index = given.num_nodes, given.edge_index
     if not size or edge_index is None or edge_index.dim() != 2 or len(edge_index) != 2:
@@ -28,12 +30,16 @@ def read_data(given: Data, columns: Columns, schema: Schema | None) -> tuple[Dat
     x = torch.empty(size, 0) if given.x is None else _per_node(given.x, "x", size).float()
     for row in (~x.isfinite().all(dim=1)).nonzero()[:1]:
         raise InputError(f"x[{int(row)}] holds NaN or an infinite value. Replace it with a number.")
-    if schema and x.size(1) != schema.num_features:
-        raise InputError(f"x has {x.size(1)} columns, but the model was trained with {schema.num_features}.")
+    if schema and x.size(1) != schema.width:
+        raise InputError(f"x has {x.size(1)} columns, but the model was trained with {schema.width}.")
     directed = (schema.columns if schema else columns).directed
     edge_index, edge_weight, note = merge_edges(ends, _weights(given, schema), directed)
     data = Data(x=x, edge_index=edge_index, edge_weight=edge_weight, num_nodes=size)
     notes = [f"{size:,} nodes with {x.size(1):,} features; {note}."]
+    two_sided = bool(schema.columns.two_sided) if schema else columns.two_sided
+    if two_sided or (two_sided is None and lists_links and looks_two_sided(given)):
+        data.is_target = target_side(given).cpu()
+        notes.append("Two-sided: each edge joins a source and a target. If not, pass two_sided=False.")
 
     targets = schema.targets if schema else []
     labelled = torch.ones(size, dtype=torch.bool)
@@ -48,11 +54,31 @@ def read_data(given: Data, columns: Columns, schema: Schema | None) -> tuple[Dat
             mask = _per_node(given[name], name, size) if name in given else torch.zeros(size, 1)
             data[name] = mask[:, 0].bool() & labelled
             notes += [f"{name} holds {mask.size(1)} splits; the first is used."] if mask.size(1) > 1 else []
-    columns = replace(columns, target=[target.name for target in targets])
+    columns = replace(columns, target=[target.name for target in targets], two_sided="is_target" in data)
     weighting = None if edge_weight is None else Weighting.of(edge_weight.numpy(), Notation())
     if schema and schema.weighting:
         schema.weighting.check(data.edge_weight.numpy(), ends.shape[1], "edge_weight")
     return data, schema or Schema(columns, targets, [], weighting, x.size(1)), notes
+
+
+def looks_two_sided(data: Data) -> bool:
+    """Whether it has `is_target`, or else no node in both rows of `edge_index` and several in each."""
+    first, second = (torch.bincount(ends, minlength=data.num_nodes) > 0 for ends in data.edge_index)
+    return "is_target" in data or bool(not (first & second).any() and min(first.sum(), second.sum()) > 1)
+
+
+def target_side(data: Data) -> torch.Tensor:
+    """Of a two-sided graph: its `is_target`, or else the nodes in the second row of `edge_index`."""
+    is_target = data.get("is_target")
+    if is_target is None:
+        is_target = torch.bincount(data.edge_index[1], minlength=data.num_nodes) > 0
+    is_mask = is_target.dtype == torch.bool and is_target.shape == (data.num_nodes,)
+    if not is_mask or torch.eq(*is_target[data.edge_index]).any():
+        raise InputError(
+            "In a two-sided graph each edge joins a source and a target. List the edges from source to target, "
+            "or set data.is_target, one boolean for each node."
+        )
+    return is_target
 
 
 def _per_node(values: torch.Tensor, name: str, size: int) -> torch.Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 from torch_geometric.loader import NodeLoader
 
+from pyg_course.data.tensors import target_side
 from pyg_course.errors import InputError
 from pyg_course.graph import Adjacency, SampledIndex
 from pyg_course.graph.unordered import distinct_pairs, key_pairs, pair_keys
@@ -30,6 +31,7 @@ class _PairTask(OneGraphTask):
     """Edges are the positive pairs, and random pairs that are not edges the negative ones."""
 
     pair_loss: PairLoss
+    is_target: Tensor | None = None  # of a two-sided graph, whose random pairs are a source and a target
 
     def prepare(self, loader: Any) -> None:
         if self.settings.pair_loss or self.settings.consistency or self.settings.label_inputs:
@@ -39,11 +41,20 @@ class _PairTask(OneGraphTask):
         self.prepare_batches(loader, None)
         nodes = self.data.num_nodes
         self.links = linked_keys(Adjacency.of(self.data).edge_index.cpu(), nodes)
-        count_non_edges(self.links, nodes)
+        count_non_edges(self.links, nodes, self.is_target)
         if isinstance(self.loader, NodeLoader) and len(self.loader.dataset) != nodes:
             raise InputError("pairs may hold any node, so build the loader without input_nodes")
 
-    def _without_edges(self, pairs: Tensor, n_id: Tensor | None = None) -> Tensor:
+    def _non_edges(self, count: int, random: torch.Generator, n_id: Tensor | None = None) -> Tensor:
+        """Up to `count` random pairs of all the nodes, or of the places in `n_id`."""
+        pairs = torch.randint(
+            self.data.num_nodes if n_id is None else len(n_id), (2, count), generator=random
+        )
+        if self.is_target is not None:
+            is_target = self.is_target if n_id is None else self.is_target[n_id]
+            sides = [side.nonzero()[:, 0] for side in (~is_target, is_target)]
+            count *= all(map(len, sides))
+            pairs = torch.stack([s[torch.randint(max(len(s), 1), (count,), generator=random)] for s in sides])
         keys = pair_keys(pairs if n_id is None else n_id[pairs], self.data.num_nodes)
         is_edge = self.links[torch.searchsorted(self.links, keys).clamp(max=len(self.links) - 1)] == keys
         return pairs[:, ~is_edge & (pairs[0] != pairs[1])]
@@ -66,17 +77,15 @@ class _PairTask(OneGraphTask):
             hidden &= torch.rand(len(hidden), generator=random) < self.settings.hidden_edges
             inputs = _keeping(inputs, ~hidden[link_of_edge].to(self.device))
         positive = positive[:, hidden]
-        negative = torch.randint(
-            batch.num_nodes, (2, max(positive.size(1), batch.num_nodes)), generator=random
-        )
-        negative = self._without_edges(negative, None if key is None else node_rows(batch).cpu())
+        n_id = None if key is None else node_rows(batch).cpu()
+        negative = self._non_edges(max(positive.size(1), batch.num_nodes), random, n_id)
         return _PairBatch(inputs, positive.to(self.device), negative.to(self.device))
 
     def _around_pairs(self, count: int, seed: int, random: torch.Generator) -> _PairBatch:
         """`count` random edges, as many random pairs, and the sampled neighbourhoods of their ends."""
         nodes = self.data.num_nodes
         links = self.links[torch.randint(len(self.links), (count,), generator=random)]
-        negative = self._without_edges(torch.randint(nodes, (2, count), generator=random))
+        negative = self._non_edges(count, random)
         seeds, pairs = torch.cat([key_pairs(links, nodes), negative], dim=1).unique(return_inverse=True)
         batch = self.cut(seeds, seed)
         if self.settings.hidden_edges:
@@ -114,7 +123,9 @@ class LinkTask(_PairTask):
     def __init__(
         self, model: LinkModel, data: LinkSplit | Data, settings: Settings, device: torch.device
     ) -> None:
-        super().__init__(model, data.graph if isinstance(data, LinkSplit) else data, settings, device)
+        graph = data.graph if isinstance(data, LinkSplit) else data
+        super().__init__(model, graph, settings, device)
+        self.is_target = target_side(graph).cpu() if "is_target" in graph else None
         self.held_out = (
             {"validation": data.validation, "test": data.test} if isinstance(data, LinkSplit) else {}
         )

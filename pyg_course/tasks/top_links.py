@@ -18,14 +18,23 @@ _CELLS_SEARCHED = 12
 Block = tuple[Tensor, Tensor, Tensor]  # nodes, their candidates in rising order, and the scores between them
 
 
-def top_links(h: Tensor, edge_index: Tensor, k: int = 10, exact: bool | None = None) -> tuple[Tensor, Tensor]:
+def top_links(
+    h: Tensor,
+    edge_index: Tensor,
+    k: int = 10,
+    exact: bool | None = None,
+    *,
+    sources: Tensor | None = None,
+    targets: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
     """For each node, the `k` likeliest links that `edge_index` lacks in both directions, best first.
 
     Returns pairs [2, P] and their probabilities σ(hᵢ · hⱼ). The exact search takes time N² but little
     memory. Above 30,000 nodes the default searches only the nearest k-means cells, in time N^1.5.
+    `sources` and `targets` are masks of the nodes that get a list and of those that may be on one.
     """
     h = h.detach()
-    pairs, logits = _best(_dot_blocks(h, exact), neighbor_matrix(edge_index, len(h)), k)
+    pairs, logits = _best(_dot_blocks(h, exact, sources, targets), neighbor_matrix(edge_index, len(h)), k)
     return pairs, logits.double().sigmoid()
 
 
@@ -35,14 +44,18 @@ def top_common_neighbors(edge_index: Tensor, num_nodes: int, k: int) -> tuple[Te
     return _best(_count_blocks(matrix), matrix, k)
 
 
-def _dot_blocks(h: Tensor, exact: bool | None) -> Iterator[Block]:
+def _dot_blocks(
+    h: Tensor, exact: bool | None, sources: Tensor | None, targets: Tensor | None
+) -> Iterator[Block]:
     everyone = torch.arange(len(h))
     groups: Iterable[tuple[Tensor, Tensor]] = [(everyone, everyone)]
     if not (len(h) <= EXACT_NODES if exact is None else exact):
         groups = _nearby_cells(h.float().cpu().numpy())
     for nodes, candidates in groups:
+        nodes = nodes if sources is None else nodes[sources.cpu()[nodes]]
+        candidates = candidates if targets is None else candidates[targets.cpu()[candidates]]
         others = h[candidates].t()
-        for rows in nodes.split(max(1, _BLOCK_SCORES // len(candidates))):
+        for rows in nodes.split(max(1, _BLOCK_SCORES // max(1, len(candidates)))):
             yield rows, candidates, h[rows] @ others
 
 
@@ -68,7 +81,7 @@ def _best(blocks: Iterator[Block], linked: Any, k: int) -> tuple[Tensor, Tensor]
         raise InputError(f"the number of links per node must be at least 1, not {k}")
     pairs, values = [torch.empty(2, 0, dtype=torch.long)], [torch.empty(0)]
     for rows, candidates, scores in blocks:
-        if not len(candidates):
+        if not scores.numel():
             continue
         known = linked[rows.numpy()].tocoo()
         row = torch.cat([torch.from_numpy(known.row), torch.arange(len(rows))])
