@@ -195,9 +195,13 @@ class LinkModel(PairModel):
     """The probability of an edge between i and j is σ(hᵢ · hⱼ). `forward` returns H."""
 
     @staticmethod
-    def logits(h: Tensor, pairs: Tensor) -> Tensor:
+    def logits(h: Tensor, pairs: Tensor | Adjacency) -> Tensor:
         """hᵢ · hⱼ for each column of `pairs`."""
-        graph = Adjacency.from_edges(pairs.to(h.device), len(h), copy=False)
+        graph = (
+            pairs
+            if isinstance(pairs, Adjacency)
+            else Adjacency.from_edges(pairs.to(h.device), len(h), copy=False)
+        )
         if kernels.has_kernels(h):
             return kernels.edge_dot(h, *graph.rows_for(h))
         return (h[graph.edge_index[0]] * h[graph.edge_index[1]]).sum(1)
