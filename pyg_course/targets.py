@@ -10,10 +10,21 @@ class Target:
 
     Labels travel as a float matrix with one column per target. It holds the position in
     `classes`, or the number in its own unit, and NaN where the label is unknown.
+
+    `positive` is the position of the class that precision and recall are about; of two, by default the
+    second. With a `threshold`, that class is predicted wherever its probability reaches it.
     """
 
     name: str = "y"
     classes: tuple[str, ...] | None = None
+    positive: int | None = None
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.positive is not None and not 0 <= self.positive < len(self.classes or ()):
+            raise ValueError(f"{self.name} has no class number {self.positive}")
+        if self.threshold is not None and (self.positive is None or not 0 <= self.threshold <= 1):
+            raise ValueError("a threshold is a probability of the positive class")
 
     @property
     def multiclass(self) -> bool:

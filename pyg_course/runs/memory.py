@@ -22,12 +22,16 @@ _NODES_TO_TELL = 100
 _SHARE_KEPT = 0.25
 
 
-def remembering(state: State, graph: NamedGraph, labels: Tensor | None = None) -> State:
+def remembering(
+    state: State, graph: NamedGraph, labels: Tensor | None = None, is_training: Tensor | None = None
+) -> State:
     """With the `labels` that it reads, if any. A state that then has rows by id also gets the means to
     recognise their graph: a bit for each edge's hash, and one number that sums up each node's features.
     """
     data = graph.data
-    memory = state.memory | ({} if labels is None else {"labels": labels, "is_training": data.train_mask})
+    memory = dict(state.memory)
+    if labels is not None:
+        memory |= {"labels": labels, "is_training": data.train_mask if is_training is None else is_training}
     if not memory:
         return state
     bits = np.zeros(_BITS_AN_EDGE * max(data.num_edges, 1024), bool)
@@ -49,12 +53,12 @@ def recognised(state: State, graph: NamedGraph) -> State:
         return state
     rows, y = remembered_rows(state.ids, graph), graph.data.y
     what, new = (
-        " and ".join(name for name in ("positions", "labels") if name in state.memory),
+        " and ".join(name for name in ("positions", "groups", "labels") if name in state.memory),
         int((rows < 0).sum()),
     )
     if (unlike := _difference(state, graph, rows)) or new == len(rows):
         reason = f"the nodes here have the same ids, but {unlike}" if unlike else "none is here"
-        if "positions" in state.memory or y is None or y.isnan().all():
+        if state.memory.keys() & {"positions", "groups"} or y is None or y.isnan().all():
             raise InputError(
                 f"this model relies on the {what} of the nodes that it was trained on, and {reason}. Give that "
                 "graph with the new part added, or train anew; `nodes --conv kipf` trains a network for any graph"

@@ -44,7 +44,7 @@ class State:
     weights: dict[str, Tensor] = field(default_factory=dict)
     structure: Structure = "none"  # the features that the edges add
     ids: list[str] = field(default_factory=list)  # the nodes that `memory` has rows for
-    memory: dict[str, Tensor] = field(default_factory=dict)  # positions, labels, is_training, summary
+    memory: dict[str, Tensor] = field(default_factory=dict)  # positions, groups, labels, is_training, summary
     constants: dict[str, Tensor] = field(
         default_factory=dict
     )  # degree_mean, degree_scale, centres, edge_bits
@@ -161,11 +161,12 @@ def require(**fits: Any) -> None:
         raise ValueError(f"what it says of {' and '.join(wrong)} does not fit the rest")
 
 
+def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
+
+
 def _parsed(about: dict[str, Any], tensors: dict[str, Tensor]) -> Stored:
-    weights, memory, constants = (
-        {key.removeprefix(part): value for key, value in tensors.items() if key.startswith(part)}
-        for part in ("model/", "memory/", "constants/")
-    )
+    weights, memory, constants = (under(part, tensors) for part in ("model/", "memory/", "constants/"))
     schema, top = Schema.from_json(about["schema"]), checked(about, "top", int)
     ids, structure = checked(about, "ids", list[str]), checked(about, "structure", Structure)
     scales = [encoder.scale for encoder in schema.encoders if isinstance(encoder, Numbers | Dates)]

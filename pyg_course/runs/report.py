@@ -11,7 +11,7 @@ import numpy as np
 from pyg_course import plots
 from pyg_course.runs.folder import RunFolder
 from pyg_course.runs.result import Result
-from pyg_course.tasks.scores import class_probabilities
+from pyg_course.tasks.scores import decisions
 
 _CAPTIONS = {
     "learning_curves.png": "Learning curves",
@@ -26,7 +26,8 @@ def write_report(folder: RunFolder, result: Result) -> None:
     """The run's last step. Draws the pictures that every run has, and takes in those that it has drawn already."""
     if not folder.writes:
         return
-    folder.draw("learning_curves.png", plots.learning_curves, **vars(result.history))
+    if result.history is not None:
+        folder.draw("learning_curves.png", plots.learning_curves, **vars(result.history))
     if numbers := {
         target.name: (truth, part[:, 0]) for target, truth, part in result.held_out if not target.classes
     }:
@@ -59,6 +60,6 @@ def write_report(folder: RunFolder, result: Result) -> None:
 def _per_class(target: Any, truth: np.ndarray, part: np.ndarray) -> list[tuple[Any, ...]]:
     from sklearn.metrics import precision_recall_fscore_support
 
-    guess, labels = class_probabilities(target, part).argmax(1), range(len(target.classes))
+    guess, labels = decisions(target, part), range(len(target.classes))
     figures = precision_recall_fscore_support(truth.astype(int), guess, labels=labels, zero_division=0)
     return [row for row in zip(target.classes, *figures, strict=True) if row[-1]]

@@ -19,11 +19,11 @@ from pyg_course.data.molecules import NamedGraphs
 from pyg_course.data.writing import write_table
 from pyg_course.errors import InputError
 from pyg_course.models import EmbeddingModel, LinkModel
-from pyg_course.runs.folder import RunFolder
+from pyg_course.runs.folder import HELD_OUT, RunFolder
 from pyg_course.runs.memory import remembering
 from pyg_course.runs.metrics import Trial, score_line
 from pyg_course.runs.model_folder import State, Stored, save_model
-from pyg_course.runs.tables import prediction_table
+from pyg_course.runs.tables import held_out_table, prediction_table
 from pyg_course.targets import Target
 from pyg_course.tasks.judge import Judge
 from pyg_course.training import History, predict
@@ -42,24 +42,31 @@ class Result:
     notes: list[str]
     ids: np.ndarray  # of the embedding's rows
     embedding: np.ndarray
-    history: History
+    history: History | None
     held_out: list[tuple[Target, np.ndarray, np.ndarray]] = field(
         default_factory=list
     )  # with truth, prediction
+    held_out_rows: pd.DataFrame | None = None  # the validation and test rows, from before any refit
 
 
 def labelled_result(
-    named: NamedGraph | NamedGraphs, judge: Judge, predictions: torch.Tensor, state: State, **parts: Any
+    named: NamedGraph | NamedGraphs,
+    judge: Judge,
+    scored: torch.Tensor,
+    state: State,
+    refitted: torch.Tensor | None = None,
+    notes: list[str] | None = None,
+    **parts: Any,
 ) -> Result:
-    """`parts` are the metrics, the embedding and the history."""
+    """From the predictions that were `scored`, and those after a refit. `parts` are metrics, embedding and history."""
     stored = Stored("nodes" if isinstance(named, NamedGraph) else "graphs", named.schema, state)
-    table, notes = prediction_table(named, predictions), [*named.notes, judge.note()]
     return Result(
-        predictions=table,
+        predictions=prediction_table(named, scored if refitted is None else refitted),
         stored=stored,
-        notes=notes,
+        notes=named.notes + (notes or [judge.note()]),
+        held_out_rows=None if refitted is None else held_out_table(named, judge, scored),
         ids=named.ids[named.rows],
-        held_out=judge.held_out(predictions),
+        held_out=judge.held_out(scored, named.schema.targets),
         **parts,
     )
 
@@ -103,7 +110,12 @@ def save(folder: RunFolder, result: Result) -> None:
     for split, spread in metrics["std"].items():
         log.info("%s: %s", split, score_line(metrics[split], spread if len(metrics["seeds"]) > 1 else None))
     for name, scores in metrics["baselines"].items():
-        log.info("  %s, test: %s", name, score_line(scores.get("test", {})))
+        log.info(
+            "  %s%s, test: %s",
+            name,
+            " (the simple rival)" * (name == metrics.get("rival")),
+            score_line(scores.get("test", {})),
+        )
     try:
         with folder.writing("model") as temporary:
             save_model(result.stored, temporary)
@@ -118,6 +130,7 @@ def save(folder: RunFolder, result: Result) -> None:
     tables |= dict.fromkeys(
         ["embeddings.parquet", "embeddings.csv"][: 1 + (embeddings.size <= _MAX_CSV_VALUES)], embeddings
     )
+    tables |= {} if result.held_out_rows is None else {HELD_OUT: result.held_out_rows}
     save_tables(folder, metrics, tables)
 
 

@@ -6,7 +6,8 @@ from torch import Tensor
 
 from pyg_course.data.graphs import NamedGraph
 from pyg_course.data.molecules import NamedGraphs
-from pyg_course.tasks.scores import by_target, class_probabilities
+from pyg_course.tasks.judge import Judge
+from pyg_course.tasks.scores import by_target, class_probabilities, decisions
 
 
 def prediction_table(named: NamedGraph | NamedGraphs, predictions: Tensor) -> pd.DataFrame:
@@ -18,7 +19,7 @@ def prediction_table(named: NamedGraph | NamedGraphs, predictions: Tensor) -> pd
             columns[f"prediction{suffix}"] = part[:, 0].astype(np.float32)
             continue
         probabilities = class_probabilities(target, part)
-        columns[f"prediction{suffix}"] = np.array(target.classes, dtype=object)[probabilities.argmax(1)]
+        columns[f"prediction{suffix}"] = np.array(target.classes, dtype=object)[decisions(target, part)]
         for name, column in zip(target.classes, probabilities.T, strict=True):
             columns[f"probability{suffix}_{name}"] = column.astype(np.float32)
     table = pd.DataFrame(columns, index=named.rows).reindex(range(len(named.ids)))
@@ -26,8 +27,23 @@ def prediction_table(named: NamedGraph | NamedGraphs, predictions: Tensor) -> pd
     return table
 
 
+def held_out_table(named: NamedGraph | NamedGraphs, judge: Judge, predictions: Tensor) -> pd.DataFrame:
+    """The validation and test rows, each with its split, its labels and its predictions."""
+    split = np.full(len(judge.y), "", dtype=object)
+    for name in judge.rows.keys() - {"train"}:
+        split[judge.rows[name].numpy()] = name
+    rows, targets = np.flatnonzero(split != ""), named.schema.targets
+    table = prediction_table(named, predictions).iloc[named.rows[rows]].reset_index(drop=True)
+    table.insert(1, "split", split[rows])
+    for k, (target, y) in enumerate(zip(targets, judge.y[rows].numpy().T, strict=True)):
+        if target.classes:
+            y = np.array([*target.classes, None], dtype=object)[np.nan_to_num(y, nan=-1).astype(int)]
+        table.insert(2 + k, f"label_{target.name}" if len(targets) > 1 else "label", y)
+    return table
+
+
 def link_table(graph: NamedGraph, pairs: Tensor, scores: Tensor) -> pd.DataFrame:
-    source, target = graph.ids[pairs.numpy()]
+    source, target = graph.plain_ids[pairs.numpy()]
     return pd.DataFrame({"source": source, "target": target, "score": scores.numpy()})
 
 

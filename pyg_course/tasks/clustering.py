@@ -75,15 +75,20 @@ def cluster_scores(
 ) -> dict[str, float]:
     """Silhouette and modularity, and the agreement with those `classes` that are known."""
     points = embedding.numpy()
-    groups, truth = (
-        nearest_centre(points, centres),
-        np.full(len(points), -1) if classes is None else classes.numpy(),
-    )
+    return group_scores(points, nearest_centre(points, centres), edge_index, classes) | {
+        "clusters": len(centres)
+    }
+
+
+def group_scores(
+    points: np.ndarray, groups: np.ndarray, edge_index: Tensor, classes: Tensor | None
+) -> dict[str, float]:
+    truth = np.full(len(points), -1) if classes is None else classes.numpy()
     scores = agreement(groups[truth >= 0], truth[truth >= 0]) if (truth >= 0).any() else {}
     return (
         scores
         | silhouette(points, groups)
-        | {"modularity": modularity(edge_index, groups), "clusters": len(centres)}
+        | {"modularity": modularity(edge_index, groups), "clusters": len(np.unique(groups))}
     )
 
 

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from pyg_course.models import Objective
+from pyg_course.splits import MASKS
 from pyg_course.targets import Target
 from pyg_course.tasks.node_task import only, split_rows
 from pyg_course.tasks.scores import by_target, prediction_scores, selection_score
@@ -19,10 +21,22 @@ class Judge:
     def __init__(self, targets: Sequence[Target], y: Tensor | None, masks: Any) -> None:
         self.targets, self.objective = targets, Objective(targets)
         self.y = self.objective.labels(y)
+        self.masks = {name: masks.get(name) for name in MASKS.values()}
         self.rows = split_rows(masks, self.y)
         self.training_labels = only(self.y, self.rows["train"])
         self.objective.standardise(self.training_labels)
         self.splits = [split for split in self.rows if split != "train"] or ["train"]
+
+    def with_labels(self, y: Tensor) -> "Judge":
+        return Judge(self.targets, y, self.masks)
+
+    def training_on(self, rows: Tensor) -> "Judge":
+        """With nothing held out."""
+        return Judge(
+            self.targets,
+            self.y,
+            {"train_mask": torch.zeros(len(self.y), dtype=torch.bool).index_fill(0, rows, True)},
+        )
 
     def merit(self, predictions: Tensor) -> float:
         """On the validation rows; higher is better, and NaN means that there is no telling."""
@@ -30,13 +44,22 @@ class Judge:
             return math.nan
         return float(selection_score(self.objective, predictions[rows], self.y[rows]))
 
-    def scores(self, predictions: Tensor, split: str) -> dict[str, float]:
-        return prediction_scores(self.targets, predictions[self.rows[split]], self.y[self.rows[split]])
+    def scores(
+        self, predictions: Tensor, split: str, targets: Sequence[Target] | None = None
+    ) -> dict[str, float]:
+        """`targets` are the same ones with a predictor's thresholds."""
+        return prediction_scores(
+            targets or self.targets, predictions[self.rows[split]], self.y[self.rows[split]]
+        )
 
-    def held_out(self, predictions: Tensor) -> list[tuple[Target, np.ndarray, np.ndarray]]:
+    def held_out(
+        self, predictions: Tensor, targets: Sequence[Target] | None = None
+    ) -> list[tuple[Target, np.ndarray, np.ndarray]]:
         """Each target with its truth and predictions, on the last split."""
         rows = self.rows[self.splits[-1]]
-        found = zip(by_target(self.targets, predictions[rows]), self.y[rows].numpy().T, strict=True)
+        found = zip(
+            by_target(targets or self.targets, predictions[rows]), self.y[rows].numpy().T, strict=True
+        )
         return [
             (target, truth[known], part[known])
             for (target, part), truth in found

@@ -49,14 +49,16 @@ def only(y: Tensor, rows: Tensor | None) -> Tensor:
     return blank if rows is None else blank.index_copy_(0, rows, y[rows])
 
 
-def without_own_label(answer: Callable[[Tensor], Tensor], shown: Tensor, names: Any = None) -> Tensor:
+def without_own_label(
+    answer: Callable[[Tensor], Tensor], shown: Tensor, names: Any = None, folds: int = FOLDS
+) -> Tensor:
     """`answer(shown)`, but each labelled row comes from a pass in which its whole fold is hidden.
 
     A row's fold follows from its name, by default its number, and so not from the order of the rows.
     """
     out, rows = answer(shown), (~shown.isnan().all(1)).nonzero()[:, 0]
     keys = (str(row if names is None else names[row]).encode() for row in rows.tolist())
-    fold = rows.new_tensor([zlib.crc32(key) % FOLDS for key in keys])
+    fold = rows.new_tensor([zlib.crc32(key) % folds for key in keys])
     for k in fold.unique():
         hidden = rows[fold == k]
         out[hidden] = answer(shown.index_fill(0, hidden, torch.nan))[hidden]

@@ -46,6 +46,14 @@ def class_probabilities(target: Target, part: np.ndarray) -> np.ndarray:
     return part if target.multiclass else np.concatenate([1 - part, part], axis=1)
 
 
+def decisions(target: Target, part: np.ndarray) -> np.ndarray:
+    """The position of each row's predicted class."""
+    chances = class_probabilities(target, part).copy()
+    if target.threshold is not None:
+        chances[:, target.positive] = np.where(chances[:, target.positive] >= target.threshold, 2, -1)
+    return chances.argmax(1)
+
+
 def by_target(targets: Sequence[Target], predictions: Tensor) -> list[tuple[Target, np.ndarray]]:
     parts = predictions.cpu().double().split([target.width for target in targets], 1)
     return [(target, part.numpy()) for target, part in zip(targets, parts, strict=True)]
@@ -81,14 +89,22 @@ def _target_scores(target: Target, part: np.ndarray, truth: np.ndarray) -> dict[
             "mae": metrics.mean_absolute_error(truth, part),
         }
         return scores | ({"r2": metrics.r2_score(truth, part)} if truth.std() > 0 else {})
-    truth, guess = truth.astype(int), class_probabilities(target, part).argmax(1)
+    truth, guess = truth.astype(int), decisions(target, part)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # a rare class missing from a split
         scores = {
             "accuracy": metrics.accuracy_score(truth, guess),
             "balanced_accuracy": metrics.balanced_accuracy_score(truth, guess),
             "macro_f1": metrics.f1_score(truth, guess, average="macro", zero_division=0),
         }
-    return scores if target.multiclass or truth.std() == 0 else ranking_scores(part[:, 0], truth) | scores
+    positive = 1 if target.positive is None and not target.multiclass else target.positive
+    if positive is None or (is_positive := truth == positive).std() == 0:
+        return scores
+    if target.positive is not None:
+        found = metrics.precision_recall_fscore_support(
+            is_positive, guess == positive, average="binary", zero_division=0
+        )
+        scores |= {"precision": found[0], "recall": found[1]}
+    return ranking_scores(class_probabilities(target, part)[:, positive], is_positive) | scores
 
 
 def ranking_scores(scores: np.ndarray, truth: np.ndarray) -> dict[str, float]:
