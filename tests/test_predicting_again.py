@@ -11,6 +11,7 @@ from results import QUICK, assert_same_rows, planted
 import pyg_course as pc
 from pyg_course import Columns, InputError
 from pyg_course.analysis import recipes
+from pyg_course.analysis.contest import Entry
 from pyg_course.data.graphs import read_graph
 from pyg_course.data.schema import Schema
 
@@ -136,9 +137,8 @@ def remembering(request, tmp_path_factory):
         pc.run_links(labelled(0)[0], out=out, conv="kipf", **QUICK | {"epochs": 60})
         return request.param, out
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            recipes, "for_nodes", lambda *_: [recipes._ON_NODES[0 if request.param == "positions" else 2]]
-        )
+        network = recipes._ON_NODES[request.param == "labels"]
+        patch.setattr(recipes, "for_nodes", lambda *_: ([Entry(network)], network))
         pc.run_nodes(*labelled(0), target="y", out=out, **QUICK)
     return request.param, out
 

@@ -92,7 +92,7 @@ def test_naming_a_layer_trains_the_plain_network(tmp_path, conv):
     edges, group = planted(80)
     nodes = pd.DataFrame({"id": range(80), "y": group})
     state = pc.run_nodes(edges, nodes, target="y", out=tmp_path, conv=conv, **QUICK).stored.state
-    assert state.about["settings"]["conv"] == conv and not state.memory
+    assert [member["settings"]["conv"] for member in state.about["members"]] == [conv] and not state.memory
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])

@@ -1,10 +1,14 @@
 """Which nodes belong together?"""
 
+from collections.abc import Sequence
 from typing import Any
 
-from pyg_course import InputError, cluster_scores, runs
-from pyg_course.analysis import recipes, steps
+import numpy as np
+
+from pyg_course import InputError, runs
+from pyg_course.analysis import communities, recipes, steps
 from pyg_course.analysis.contest import hold_contest
+from pyg_course.analysis.predictors import Predictor
 from pyg_course.analysis.prepared import PreparedGraph
 from pyg_course.analysis.requests import ClustersRequest
 from pyg_course.data.graphs import NamedGraph
@@ -12,6 +16,9 @@ from pyg_course.runs.memory import remembering
 from pyg_course.runs.metrics import Scores
 from pyg_course.runs.model_folder import Stored
 from pyg_course.runs.result import Result
+from pyg_course.tasks.clustering import group_scores
+
+_MODULARITY_KEPT = 0.8
 
 
 def run_clustering(edges: Any, nodes: Any = None, **options: Any) -> Result:
@@ -23,15 +30,18 @@ def run_clustering(edges: Any, nodes: Any = None, **options: Any) -> Result:
     if count is not None and not 1 <= count <= len(graph):
         raise InputError(f"--clusters must be between 1 and the {len(graph):,} nodes, not {count}")
 
-    candidates = recipes.for_clusters(named, request.settings, count)
-    steps.announce(candidates, request, folder)
-    winner, _, metrics = hold_contest(problem, candidates, request, folder)
+    entries, rival = recipes.for_clusters(graph, request.settings, count)
+    steps.announce(entries, request, folder)
+    winner, _, metrics = hold_contest(problem, entries, rival.name, request, folder)
 
     table = runs.cluster_table(named, winner.predict(graph).numpy())
     stored = Stored("cluster", named.schema, remembering(winner.state(), named))
-    result = Result(
-        metrics, table, stored, named.notes, named.ids, winner.embed(graph).numpy(), winner.history
-    )
+    useful, columns = np.count_nonzero(graph.correlations), len(graph.correlations)
+    notes = named.notes + [
+        f"{useful:,} of the {columns:,} features are more alike in neighbours than by chance."
+    ] * bool(columns)
+    embedding = problem.points(winner, request.seeds[0])
+    result = Result(metrics, table, stored, notes, named.ids, embedding, winner.history)
     return steps.present(
         folder, result, ("cluster " + table["prediction"].astype(str)).to_numpy(dtype=object)
     )
@@ -40,7 +50,7 @@ def run_clustering(edges: Any, nodes: Any = None, **options: Any) -> Result:
 class _ClustersProblem:
     """If the graph has classes, they score the finished clusters and nothing else."""
 
-    judge = None
+    lesson = None
 
     def __init__(self, named: NamedGraph) -> None:
         self.graph, targets = PreparedGraph(steps.without_labels(named)), named.schema.targets
@@ -49,9 +59,24 @@ class _ClustersProblem:
     def data(self, seed: int) -> PreparedGraph:
         return self.graph
 
-    def validate(self, fitted: Any, seed: int) -> tuple[float, dict[str, float]]:
+    def combine(self, fitted: Sequence[Predictor], seed: int) -> Predictor:
+        """A network, which draws on the features, unless its groups cut many more edges than Leiden's."""
+        *others, last = [each for each in fitted if not each.is_baseline] or fitted
+        is_sound = not others or self._modularity(last) >= _MODULARITY_KEPT * self._modularity(others[0])
+        return last if is_sound else others[0]
+
+    def validate(self, combined: Predictor, seed: int) -> tuple[float, dict[str, float]]:
         return 0.0, {}
 
-    def test(self, fitted: Any, seed: int) -> Scores:
-        points, centres = fitted.embed(self.graph), fitted.added.constants["centres"].numpy()
-        return {"test": cluster_scores(points, centres, self.graph.data.edge_index, self.classes)}
+    def test(self, combined: Predictor, seed: int) -> Scores:
+        groups, edges = combined.predict(self.graph).numpy(), self.graph.data.edge_index
+        return {"test": group_scores(self.points(combined, seed), groups, edges, self.classes)}
+
+    def points(self, fitted: Predictor, seed: int) -> np.ndarray:
+        if (own := fitted.embed(self.graph)) is None:
+            self._added = self.graph.fit_features("positions", seed)  # held, so that the graph keeps it
+            own = self._added.memory["positions"]
+        return own.numpy()
+
+    def _modularity(self, fitted: Predictor) -> float:
+        return communities.modularity(self.graph.matrix, fitted.predict(self.graph)[self.graph.order].numpy())

@@ -1,4 +1,4 @@
-"""Try predictors, pick one on validation data, and test only that one and the baselines."""
+"""Try predictors, combine them on validation data, and test only the outcome and the baselines."""
 
 import logging
 import math
@@ -15,69 +15,102 @@ log = logging.getLogger(__name__)
 
 
 class Problem(Protocol):
-    """A question about one data set: what predictors learn from, and how they are scored."""
+    """A question about one data set: what predictors learn from, and how they are combined and scored."""
 
-    judge: Any
+    lesson: Any  # the `Judge` of the labels that they learn, if there are any
 
     def data(self, seed: int) -> Any: ...
 
-    def validate(self, fitted: Predictor, seed: int) -> tuple[float, dict[str, float]]:
-        """The merit, where higher is better and NaN means that there is no telling, and the scores."""
+    def combine(self, fitted: Sequence[Predictor], seed: int) -> Predictor:
+        """The best that can be made of them on validation data."""
 
-    def test(self, fitted: Predictor, seed: int) -> Scores:
+    def validate(self, combined: Predictor, seed: int) -> tuple[float, dict[str, float]]:
+        """The error, where NaN means that there is no telling, and the scores."""
+
+    def test(self, combined: Predictor, seed: int) -> Scores:
         """On each split that is held out."""
+
+
+class Entry(NamedTuple):
+    predictor: Predictor
+    within: float = (
+        math.inf
+    )  # it is tried only if the last network's error is within this factor of the least
 
 
 class Outcome(NamedTuple):
     winner: Any
-    network: Any  # the winner or, if that has no embedding, the best network
+    network: Any  # the best one, if any was trained
     metrics: dict[str, Any]
 
 
 def hold_contest(
-    problem: Problem, candidates: Sequence[Predictor], request: TrainingRequest, folder: RunFolder
+    problem: Problem, entries: Sequence[Entry], rival: str, request: TrainingRequest, folder: RunFolder
 ) -> Outcome:
-    """Each candidate runs with the first seed; the winner and the baselines then run with the others.
+    """All run with the first seed; those that are chosen and the baselines then run with the others.
 
-    Ties go to the earlier candidate. Where validation cannot tell, the first network wins. If the user names
-    the layer, baselines are only shown beside it.
+    Where validation cannot tell, the first network wins. If the user names the layer, baselines
+    are only shown beside it. `rival` names the baseline that a user could write in twenty lines.
     """
     first, *later = request.seeds
-    fitted, merits, table = {}, {}, []
-    for candidate in candidates:
-        name = candidate.name
-        fitted[name] = _fit(candidate, problem, first, folder)
-        merits[name], validation = problem.validate(fitted[name], first)
-        table.append({"name": name, "baseline": candidate.is_baseline, "validation": validation})
-        if len(candidates) > 1:
-            log.info("  %-32s validation: %s", name, score_line(validation))
+    fitted: dict[Predictor, Predictor] = {}
+    errors: dict[Predictor, float] = {}
+    table = []
+    for candidate, within in entries:
+        if within < math.inf and from_first_rank(not _keeps_up(errors, within)):
+            continue
+        own = fitted[candidate] = _fit(candidate, problem, first, folder)
+        errors[own], validation = problem.validate(problem.combine([own], first), first)
+        table.append({"name": own.name, "baseline": own.is_baseline, "validation": validation})
+        if len(entries) > 1 and validation:
+            log.info("  %-32s validation: %s", own.name, score_line(validation))
 
-    contenders = [c.name for c in candidates if not c.is_baseline]
+    contenders = [each for each in errors if not each.is_baseline]
     eligible = [
-        name
-        for name in (contenders if "conv" in request.settings else merits)
-        if not math.isnan(merits[name])
+        each
+        for each in (contenders if "conv" in request.settings else errors)
+        if not math.isnan(errors[each])
     ]
-    chosen = from_first_rank(max(eligible, key=merits.__getitem__, default=contenders[0]))
-    if len(candidates) > 1:
-        log.info("Chosen: %s", chosen)
+    trained = [each for each in errors if each.model is not None]
+    winner = problem.combine(eligible or trained[:1], first)
+    shares = {member.name: share for member, share in winner.parts().items()}
+    if len(shares) > 1:
+        table.append(
+            {"name": winner.name, "baseline": False, "validation": problem.validate(winner, first)[1]}
+        )
+    if len(entries) > 1:
+        log.info(
+            "Chosen: %s",
+            " + ".join(f"{share:.2f} × {name}" for name, share in shares.items())
+            if len(shares) > 1
+            else winner.name,
+        )
 
-    trials = {}
-    for candidate in (c for c in candidates if c.name == chosen or c.is_baseline):
-        own = fitted[candidate.name]
-        trials[candidate.name] = [Trial(first, problem.test(own, first), own.model, own.history)]
-        trials[candidate.name] += [
-            Trial(s, problem.test(_fit(candidate, problem, s, folder), s)) for s in later
-        ]
-    metrics = summarise(
-        chosen, trials[chosen], {name: each for name, each in trials.items() if name not in contenders}
-    )
-    metrics["candidates"], metrics["chosen"]["structure"] = table, fitted[chosen].state().structure
-    networks = [name for name in fitted if fitted[name].model is not None]
+    main = next(iter(winner.parts())) if len(shares) == 1 else winner
+    trials = [Trial(first, problem.test(winner, first), main.model, main.history)]
+    baselines: dict[str, list[Trial]] = {each.name: [] for each in errors if each.is_baseline}
+    for seed in request.seeds:
+        again = [c for c in fitted if c.is_baseline or c.name in shares]
+        refits = [fitted[c] if seed == first else _fit(c, problem, seed, folder) for c in again]
+        for each in (each for each in refits if each.is_baseline):
+            baselines[each.name].append(Trial(seed, problem.test(problem.combine([each], seed), seed)))
+        if seed in later:
+            chosen = problem.combine([each for each in refits if each.name in shares], seed)
+            trials.append(Trial(seed, problem.test(chosen, seed)))
+    metrics: dict[str, Any] = summarise(winner.name, trials, baselines) | {
+        "candidates": table,
+        "rival": rival,
+    }
+    metrics["chosen"] |= {"structure": winner.state().structure, "members": shares}
     return Outcome(
-        fitted[chosen], fitted[max(networks, key=lambda name: (name == chosen, merits[name]))], metrics
+        winner, min(trained, key=lambda each: (each.name not in shares, errors[each]), default=None), metrics
     )
+
+
+def _keeps_up(errors: dict[Predictor, float], within: float) -> bool:
+    networks = [error for each, error in errors.items() if each.model is not None]
+    return not networks or networks[-1] <= within * min(errors.values())
 
 
 def _fit(candidate: Predictor, problem: Problem, seed: int, folder: RunFolder) -> Predictor:
-    return candidate.fit(problem.data(seed), problem.judge, seed, folder.checkpoint(candidate.name, seed))
+    return candidate.fit(problem.data(seed), problem.lesson, seed, folder.checkpoint(candidate.name, seed))

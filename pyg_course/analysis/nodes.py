@@ -1,6 +1,5 @@
 """What is each node's class or number?"""
 
-from functools import partial
 from typing import Any
 
 import torch
@@ -16,31 +15,36 @@ from pyg_course.data.splitting import split_nodes
 from pyg_course.runs.memory import remembered_rows, remembering
 from pyg_course.runs.model_folder import State
 from pyg_course.runs.result import Result, labelled_result
-from pyg_course.tasks.node_task import without_own_label
 
 
 def run_nodes(edges: Any, nodes: Any = None, **options: Any) -> Result:
     """Predict `target` for every node. `edges` is a path, a DataFrame, a networkx graph or a `Data`."""
     request = NodesRequest.of(edges=edges, nodes=nodes, **options)
     folder = steps.claim_folder(request)
-    named = split_nodes(steps.read(request.files, request.columns), request.seeds[0])
-    graph = PreparedGraph(named)
-    problem = LabelsProblem(graph, named.schema.targets, named.data.y, named.data, separates=True)
+    seed, given = request.seeds[0], steps.read(request.files, request.columns, question="nodes")
+    graph = PreparedGraph(named := split_nodes(given, seed))
+    problem = LabelsProblem(
+        graph, named.schema.targets, named.data.y, named.data, request.labels.positive, True
+    )
 
-    candidates = recipes.for_nodes(named, request.settings)
-    steps.announce(candidates, request, folder)
-    winner, network, metrics = hold_contest(problem, candidates, request, folder)
+    entries, rival = recipes.for_nodes(named, request.settings)
+    steps.announce(entries, request, folder)
+    problem.try_squashing(rival, seed)
+    winner, network, metrics = hold_contest(problem, entries, rival.name, request, folder)
 
-    state = remembering(winner.state(), named, problem.judge.y if winner.reads_labels else None)
-    predictions = predict_nodes(winner, state, graph) if winner.reads_labels else problem.predictions(winner)
-    embedding = network.embed(graph).numpy()
+    final, judge = problem.refit(winner, "test_mask" in given.data, seed, folder)
+    state = remembering(
+        final.state(), named, *((judge.y, judge.masks["train_mask"]) if final.reads_labels else ())
+    )
     result = labelled_result(
-        named,
+        steps.with_targets(named, final.targets),
         problem.judge,
-        predictions,
+        problem.predictions(winner),
         state,
+        predict_nodes(final, state, graph),
+        problem.notes(winner, judge),
         metrics=metrics,
-        embedding=embedding,
+        embedding=network.embed(graph).numpy(),
         history=network.history,
     )
     return steps.present(folder, result, problem.colours())
@@ -60,8 +64,8 @@ def predict_nodes(predictor: Predictor, state: State, graph: PreparedGraph) -> T
     names = [
         state.ids[row] if row >= 0 else name for row, name in zip(rows.tolist(), graph.named.ids, strict=True)
     ]
-    out = without_own_label(
-        partial(predictor.predict, graph), labels.masked_fill(~is_training[:, None], torch.nan), names
-    )
+    out = predictor.predict_unseen(graph, labels.masked_fill(~is_training[:, None], torch.nan), names)
     blank = labels.isnan().all(1, keepdim=True)
-    return out.where(~blank, predictor.predict(graph, labels)) if blank.any() else out
+    return (
+        out if is_training.all() or not blank.any() else out.where(~blank, predictor.predict(graph, labels))
+    )

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
 import yaml
 
 from pyg_course import GraphSet, InputError, runs
 from pyg_course.analysis import predictors, steps
+from pyg_course.analysis.graph_table import PreparedGraphs
 from pyg_course.analysis.links import best_links
 from pyg_course.analysis.nodes import predict_nodes
 from pyg_course.analysis.prepared import PreparedGraph
@@ -25,6 +27,7 @@ from pyg_course.runs.tables import prediction_table
 from pyg_course.training import choose_device
 
 log = logging.getLogger(__name__)
+_GRAPHS_AT_ONCE = 10_000
 
 
 def predict_from(run: str | Path, edges: Any = None, nodes: Any = None, **options: Any) -> pd.DataFrame:
@@ -41,8 +44,9 @@ def predict_from(run: str | Path, edges: Any = None, nodes: Any = None, **option
     device = choose_device(request.output.device)
     with reading_model(run) as stored:
         predictor = predictors.restore(stored)
-    if predictor.model is not None:  # out here, a device that is full is not put down to a damaged file
-        predictor.model.to(device)
+    for part in predictor.parts():  # out here, a device that is full is not put down to a damaged file
+        if part.model is not None:
+            part.model.to(device)
     if request.output.pairs is not None and stored.task != "links":
         raise InputError(
             f"--pairs needs a model from `pyg-course links`, but {run} is from `pyg-course {stored.task}`"
@@ -60,7 +64,13 @@ def predict_from(run: str | Path, edges: Any = None, nodes: Any = None, **option
 def _answer(predictor: predictors.Predictor, stored: Stored, request: PredictRequest) -> pd.DataFrame:
     if stored.task == "graphs":
         graphs = read_graphs(request.graphs, request.columns, stored.schema)
-        return prediction_table(graphs, predictor.predict(GraphSet(graphs.graphs)))
+        blocks = (
+            slice(start, start + _GRAPHS_AT_ONCE) for start in range(0, len(graphs.graphs), _GRAPHS_AT_ONCE)
+        )
+        each = (
+            PreparedGraphs(GraphSet(graphs.graphs[k]), graphs.smiles and graphs.smiles[k]) for k in blocks
+        )
+        return prediction_table(graphs, torch.cat([predictor.predict(block) for block in each]))
     named = steps.read(request.graph, request.columns, stored.schema)
     state, graph = recognised(stored.state, named), PreparedGraph(named)
     if stored.task == "nodes":

@@ -1,20 +1,29 @@
 """A graph sorted once, and the features that its edges add, made once for all the networks that want them."""
 
 import copy
+import zlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
+import numpy as np
+import scipy.sparse
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_course import Adjacency, positions
+from pyg_course.analysis import communities
+from pyg_course.analysis.evidence import Evidence
 from pyg_course.data.graphs import NamedGraph
 from pyg_course.models.structure import DEGREE_WIDTH, degree_features, neighbor_mean
 from pyg_course.runs.memory import remembered_rows
 from pyg_course.runs.model_folder import Structure
 from pyg_course.tasks.link_split import LinkSplit
+
+T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -39,9 +48,17 @@ class PreparedGraph:
         self.named, self.links = named, links
         self.data = copy.copy(named.data if links is None else links.graph)
         self.data.adjacency = self.adjacency = Adjacency.of(self.data)
+        self._kept: dict[str, tuple[list[int], Any]] = {}
         # Each lives as long as a network holds it.
         self._fitted: WeakValueDictionary[tuple[Structure, int], AddedFeatures] = WeakValueDictionary()
         self._extended: WeakKeyDictionary[AddedFeatures, Data] = WeakKeyDictionary()
+
+    def kept(self, name: str, key: Sequence[Tensor], compute: Callable[[], T]) -> T:
+        """`compute()`, or what it gave the last time if the tensors in `key` have the same values."""
+        values = [zlib.crc32(tensor.numpy().tobytes()) for tensor in key]
+        if name not in self._kept or self._kept[name][0] != values:
+            self._kept[name] = values, compute()
+        return self._kept[name][1]
 
     def __len__(self) -> int:
         return len(self.named.ids)
@@ -63,10 +80,44 @@ class PreparedGraph:
         if added not in self._extended:
             degrees = (self._degrees - added.constants["degree_mean"]) / added.constants["degree_scale"]
             placed = [self._positions(added)] if added.structure == "positions" else []
+            x = self.data.x * added.constants["used"] if "used" in added.constants else self.data.x
             self._extended[added] = copy.copy(self.data).update(
-                {"x": torch.cat([self.data.x, degrees, *placed], dim=1)}
+                {"x": torch.cat([x, degrees, *placed], dim=1)}
             )
         return self._extended[added]
+
+    @cached_property
+    def order(self) -> Tensor:
+        """The nodes by id, so that chance and ties fall alike whatever the order of the rows."""
+        return torch.from_numpy(self.named.ids.argsort())
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """For links, with the nodes in `order`."""
+        return Evidence.of(self.matrix, self.data, self.order)
+
+    @cached_property
+    def matrix(self) -> Any:
+        """The weights in scipy's form: symmetric, without loops, and with the nodes in `order`."""
+        ends, weights = self.order.argsort()[self.data.edge_index].numpy(), self.data.edge_weight
+        weights = np.ones(ends.shape[1], np.float32) if weights is None else weights.numpy().clip(1e-6)
+        kept = ends[0] != ends[1]
+        matrix = scipy.sparse.csr_array((weights[kept], ends[:, kept]), shape=(len(self),) * 2)
+        return matrix.maximum(matrix.T).tocsr()
+
+    @cached_property
+    def correlations(self) -> np.ndarray:
+        return communities.edge_correlations(self.matrix, self.data.x[self.order].numpy())
+
+    def partition(self, seed: int) -> communities.Partition:
+        """With the nodes in `order`."""
+
+        def find() -> communities.Partition:
+            return communities.steadiest(
+                communities.reweighted(self.matrix, self.data.x[self.order].numpy(), self.correlations), seed
+            )
+
+        return self.kept("partition", [torch.tensor(seed)], find)
 
     @cached_property
     def _degrees(self) -> Tensor:

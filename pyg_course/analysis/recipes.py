@@ -1,37 +1,35 @@
-"""The candidates that the commands try, cut to a budget of work and to the machine's memory.
-
-Work is counted from sizes, never from the clock, so a seed repeats a run.
-"""
+"""The candidates that each command tries."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import psutil
-import torch
-
-from pyg_course import GraphSet, InputError, Settings
+from pyg_course import GraphSet, Settings, Target
+from pyg_course.analysis import budget
+from pyg_course.analysis.budget import Given
+from pyg_course.analysis.contest import Entry
 from pyg_course.analysis.predictors import (
     Clusterer,
-    CommonNeighbors,
+    Communities,
+    GraphColumns,
     GraphNetwork,
+    Heuristic,
     LabelPropagation,
     LinkNetwork,
     Network,
+    NodeColumns,
     NodeNetwork,
+    OwnColumns,
     Predictor,
+    Ranker,
 )
+from pyg_course.analysis.prepared import PreparedGraph
 from pyg_course.data.graphs import NamedGraph
-from pyg_course.models.structure import POSITION_WIDTH
-from pyg_course.training import choose_device
 
-Given = Mapping[str, Any]  # the settings that the user gave
-# A unit of work is about a nanosecond of one core.
-_BUDGET = 60e9  # for each candidate
-_MIN_EPOCHS = 60
-_MAX_FULL_EPOCH = 4e9
-_SAMPLED_SEEDS = 1_500_000  # over all epochs
+_LINK_BUDGET = 8e9  # for a network that competes with the ranker
+_KERNEL_ROWS = 3500
+_MANY_FEATURES = 32
 
 _CONSTANT = LabelPropagation("majority class or mean", (0.0,))
 _PROPAGATION = LabelPropagation("label propagation", (0.9, 0.5, 0.99))
@@ -42,11 +40,11 @@ _DEEP = Settings(
     skip=True,
     norm="layer",
     dropout=0.2,
-    lr=0.005,
-    validate_every=5,
+    lr=0.01,
+    validate_every=4,
+    patience=24,
 )
 _SMOOTH = Settings(conv="none", layers=1, lr=0.005, validate_every=5)
-_FEATURES_ONLY = Settings(conv="none", dropout=0.2, weight_decay=1e-4, validate_every=5)
 _PLAIN = NodeNetwork(
     "kipf", Settings(head="none", input_dropout=0.3, weight_decay=5e-4, validate_every=2), "degrees"
 )
@@ -54,17 +52,22 @@ _ON_NODES = [
     NodeNetwork(
         "mean, with labels and positions", replace(_DEEP, dropout=0.5, label_inputs=0.7), "positions"
     ),
-    _PLAIN,
-    NodeNetwork(
-        "deep mean, with labels", replace(_DEEP, layers=6, lr=0.01, epochs=300, label_inputs=0.5), "degrees"
-    ),
-    NodeNetwork("attention", replace(_DEEP, conv="attention", heads=4, layers=3), "degrees"),
-    NodeNetwork(
-        "smoothed, with positions",
-        replace(_SMOOTH, layers=2, hops=4, teleport=0.1, head="none", lr=0.01, weight_decay=1e-4),
-        "positions",
-    ),
+    NodeNetwork("deep mean, with labels", replace(_DEEP, layers=6, epochs=300, label_inputs=0.5), "degrees"),
 ]
+_ON_FEW_LABELS = NodeNetwork(
+    "smoothed features",
+    replace(
+        _SMOOTH,
+        layers=2,
+        hops=8,
+        teleport=0.1,
+        head="none",
+        input_dropout=0.5,
+        lr=0.01,
+        weight_decay=5e-4,
+        patience=40,
+    ),
+)
 _LINKS = replace(
     _SMOOTH,
     hidden=128,
@@ -75,15 +78,11 @@ _LINKS = replace(
     node_dropout=0.2,
     epochs=150,
 )
-_ON_LINKS = [
-    LinkNetwork(
-        "kipf, with positions",
-        replace(_LINKS, conv="kipf", layers=2, hops=0, unit_length=0, node_dropout=0, dropout=0.2),
-        "positions",
-    ),
-    LinkNetwork("smoothed features", _LINKS),
-    LinkNetwork("smoothed, with positions", _LINKS, "positions"),
-]
+_LINKS_BY_FEATURES = LinkNetwork("smoothed features", replace(_LINKS, patience=15))
+_LINKS_BY_POSITIONS = LinkNetwork("smoothed, with positions", replace(_LINKS, patience=15), "positions")
+_LINKS_BY_LAYER = LinkNetwork(
+    "", replace(_LINKS, layers=2, hops=0, unit_length=0, node_dropout=0, dropout=0.2), "positions"
+)
 _CLUSTERS = replace(
     _SMOOTH,
     hidden=128,
@@ -105,132 +104,103 @@ _MOLECULES = replace(
     lr=0.003,
     anneal=True,
     batch_size=64,
-    epochs=150,
-    validate_every=1,
+    epochs=60,
+    validate_every=2,
+    patience=0,
 )
-_ON_GRAPHS = [
-    GraphNetwork("node-edge", replace(_MOLECULES, layers=2, update="simultaneous", input_dropout=0.2)),
+# Each with the factor by which the error of the network before it may exceed the least.
+_ON_GRAPHS = {
     GraphNetwork(
         "self-weight, with MLPs",
         replace(_MOLECULES, conv="self-weight", aggr="sum", mlp=True, norm="batch", dropout=0.1),
-    ),
+    ): math.inf,
     GraphNetwork(
-        "wide node-edge", replace(_MOLECULES, hidden=128, layers=2, norm="batch", dropout=0.1, lr=0.002)
-    ),
-]
+        "node-edge", replace(_MOLECULES, layers=2, update="simultaneous", input_dropout=0.2, epochs=100)
+    ): 1.05,
+}
+Recipe = tuple[list[Entry], Predictor]  # and of those, the simple rival
 
 
-def for_nodes(graph: NamedGraph, given: Given) -> list[Predictor]:
-    features_only = [NodeNetwork("features only", _FEATURES_ONLY, is_baseline=True)] * bool(
-        graph.data.x.size(1)
+def for_nodes(graph: NamedGraph, given: Given) -> Recipe:
+    labels, targets = int(graph.data.train_mask.sum()), graph.schema.targets
+    outputs = sum(target.width for target in targets)
+    own = [OwnColumns("features only", "forest", is_baseline=True)] * bool(graph.schema.num_features)
+    tables = _learners(NodeColumns, "boosted", "neighbours' means", labels, targets) * budget.affords_table(
+        graph, outputs
     )
-    networks = features_only + ([_PLAIN] if "conv" in given else _ON_NODES)
-    outputs = sum(target.width for target in graph.schema.targets)
-    return [
-        _CONSTANT,
-        _PROPAGATION,
-        *_on_one_graph(networks, graph, given, int(graph.data.train_mask.sum()), outputs),
+    has_few_labels = graph.data.x.size(1) > labels / 10
+    networks = {_PLAIN: math.inf} if "conv" in given else dict.fromkeys(_ON_NODES, math.inf)
+    if has_few_labels and "conv" not in given:
+        networks = {_ON_FEW_LABELS: math.inf} | dict.fromkeys(_ON_NODES, 1.2)
+    fitting = budget.on_one_graph(list(networks), graph, given, labels, outputs)
+    others = [_CONSTANT, _PROPAGATION, *own, *(tables[:1] if "conv" in given else tables)]
+    return [*map(Entry, others), *_entries(fitting, networks)], [*tables, _PROPAGATION][0]
+
+
+def for_links(graph: NamedGraph, given: Given, top: int) -> Recipe:
+    budget.require_room_for_lists(graph, top)
+    data, is_two_sided = graph.data, "is_target" in graph.data
+    formulas = [
+        *map(
+            Heuristic,
+            ["item-to-item", "popularity"] if is_two_sided else ["resource allocation", "common neighbours"],
+        )
     ]
+    has_many = data.x.size(1) >= _MANY_FEATURES
+    network = _LINKS_BY_LAYER if "conv" in given else _LINKS_BY_FEATURES if has_many else _LINKS_BY_POSITIONS
+    # On the edges alone, walks tell far more than a network. So one is tried where it is cheap, or asked for.
+    work = budget.MIN_EPOCHS * budget.work(
+        _LINKS, data.num_nodes, data.num_edges, data.x.size(1), data.num_edges
+    )
+    is_wanted = work < _LINK_BUDGET * (4 if has_many else 1) or given.keys() - {"seed", "device"}
+    networks = budget.on_one_graph([network], graph, given, data.num_nodes) if is_wanted else []
+    return [*map(Entry, [*formulas, *[Ranker()] * ("conv" not in given), *networks])], formulas[0]
 
 
-def for_links(graph: NamedGraph, given: Given) -> list[Predictor]:
-    usable = [network for network in _ON_LINKS if graph.data.x.size(1) or network.structure != "none"]
-    return [CommonNeighbors(), *_on_one_graph(usable, graph, given, graph.data.num_nodes)]
-
-
-def for_clusters(graph: NamedGraph, given: Given, count: int | None) -> list[Network]:
+def for_clusters(graph: PreparedGraph, given: Given, count: int | None) -> Recipe:
+    """Leiden, unless the count or the layer is given. A network if so, or if many features follow the edges."""
     # A handful of columns would put all nodes on a few directions, whatever the edges say.
-    structure: Any = "none" if graph.data.x.size(1) >= 32 else "positions"
-    name = "smoothed features" if structure == "none" else "smoothed positions"
-    return _on_one_graph(
-        [Clusterer(name, _CLUSTERS, structure, count=count)], graph, given, graph.data.num_nodes
+    has_many = (graph.correlations > 0).sum() >= _MANY_FEATURES
+    network = Clusterer(
+        "smoothed features" if has_many else "smoothed positions",
+        _CLUSTERS,
+        "none" if has_many else "positions",
+        count=count,
     )
-
-
-def for_graphs(graphs: GraphSet, given: Given) -> list[Predictor]:
-    nodes, edges = graphs.union.num_nodes, graphs.union.num_edges
-    features_only = GraphNetwork(
-        "features only", replace(_MOLECULES, conv="none", layers=1, epochs=50), is_baseline=True
+    rival, needs_network = Communities("Leiden", is_baseline=True), count is not None or "conv" in given
+    others = [rival, *[Communities("Leiden at its steadiest resolution")] * (not needs_network)]
+    networks = (
+        budget.on_one_graph([network], graph.named, given, len(graph)) if needs_network or has_many else []
     )
-    networks = _within_budget(
-        [features_only, *_ON_GRAPHS], lambda s: _work(s, nodes, edges, 0), min_epochs=15
+    return [*map(Entry, [*others, *networks])], rival
+
+
+def for_graphs(graphs: GraphSet, targets: Sequence[Target], given: Given) -> Recipe:
+    nodes, edges, labels = graphs.union.num_nodes, graphs.union.num_edges, int(graphs.masks.train_mask.sum())
+    tables = _learners(GraphColumns, "forest", "descriptors", labels, targets) * budget.affords_descriptors(
+        len(graphs)
     )
-    return [_CONSTANT, *_as_given(networks, given)]
-
-
-def _work(s: Settings, nodes: int, edges: int, features: int, pairs: int = 0) -> float:
-    """Of one epoch on the whole graph."""
-    per_edge = 8.0 if s.updates_edges else 0.6 if s.conv == "attention" else 0.15
-    return (
-        s.hidden * (nodes * (20 * s.layers + 3 * s.hops + 0.05 * features) + edges * per_edge * s.depth)
-        + 300 * pairs
+    networks = list(_ON_GRAPHS)[::-1] if "conv" in given else list(_ON_GRAPHS)
+    fitting = budget.as_given(
+        budget.within_budget(networks, lambda s: budget.work(s, nodes, edges, 0), min_epochs=15), given
     )
+    others = [_CONSTANT, *(tables[:1] if "conv" in given else tables)]
+    return [*map(Entry, others), *_entries(fitting, _ON_GRAPHS)], [*tables, _CONSTANT][0]
 
 
-def _within_budget(
-    networks: Sequence[Network], work: Callable[[Settings], float], min_epochs: int
-) -> list[Network]:
-    """Fewer epochs where needed; a network that would get too few is dropped, unless it is the first."""
-    kept: list[Network] = []
-    for network in networks:
-        affordable = int(_BUDGET / max(work(network.settings), 1))
-        if affordable >= min_epochs or all(earlier.is_baseline for earlier in kept):
-            kept.append(_with(network, epochs=min(network.settings.epochs, max(affordable, min_epochs))))
-    return kept
-
-
-def _on_one_graph(
-    networks: Sequence[Network], graph: NamedGraph, given: Given, seeds: int, outputs: int = 0
-) -> list[Network]:
-    """`seeds` nodes are trained on. Networks with no `outputs` learn from pairs."""
-    nodes, edges = graph.data.num_nodes, graph.data.num_edges
-    # Each output is also an input, a logit, a gradient and a prediction.
-    features, pairs = graph.data.x.size(1) + POSITION_WIDTH + 4 * outputs, 0 if outputs else edges
-    first = next(network for network in networks if not network.is_baseline)
-    hidden, memory = given.get("hidden", first.settings.hidden), psutil.virtual_memory().total
-    # Inputs, the graph in both directions, and the few layers of states that inference holds at once.
-    resident = 4 * nodes * (3 * features + 5 * hidden) + 56 * edges + 48 * hidden * (hidden + features)
-    if resident > memory:
-        raise InputError(
-            f"{nodes:,} nodes and {edges:,} edges need about {resident / 2**30:,.1f} GiB, but this machine has "
-            f"{memory / 2**30:.1f}; use fewer feature columns, a smaller --hidden or a part of the graph"
-        )
-    if (device := choose_device(given.get("device", "auto"))).type == "cuda":
-        memory = torch.cuda.get_device_properties(device).total_memory
-    elif device.type == "mps":
-        memory = torch.mps.recommended_max_memory()
-    fits = resident + 200 * nodes * hidden < 0.7 * memory  # training keeps every layer's states
-    quick = _work(first.settings, nodes, edges, features, pairs) < _MAX_FULL_EPOCH
-    given = {"loader": "full" if fits and quick else "neighbor", **given}
-    if given["loader"] != "neighbor":
-        return _as_given(
-            _within_budget(networks, lambda s: _work(s, nodes, edges, features, pairs), _MIN_EPOCHS), given
-        )
-    epochs = min(50, max(2, math.ceil(_SAMPLED_SEEDS / (4 if pairs else 1) / seeds)))
-    schedule = {"epochs": epochs, "batch_size": min(1024, max(32, seeds // 8)), "validate_every": 1}
-    sampled = networks[: networks.index(first) + 1]
-    return _as_given([_with(each, hops=min(each.settings.hops, 2), **schedule) for each in sampled], given)
-
-
-def _as_given(candidates: list[Network], given: Given) -> list[Network]:
-    """The user's settings bind every network. Naming the layer leaves only one."""
-    shared = {
-        name: given[name]
-        for name in given.keys() & ("epochs", "device", "replay", "loader", "parts", "batch_size")
+def _learners(kind: Any, rival: str, columns: str, labels: int, targets: Sequence[Target]) -> list[Predictor]:
+    """The rival first. Boosting grows a tree for each class, and a kernel's time is cubic in the labels."""
+    outputs = sum(target.width for target in targets)
+    names = {"boosted": "boosted trees", "forest": "forest", "kernel": "kernel ridge"}
+    suits = {
+        "boosted": outputs <= 20 and (rival == "boosted" or labels > _KERNEL_ROWS),
+        "forest": True,
+        "kernel": labels * len(targets) ** (1 / 3) <= _KERNEL_ROWS,
     }
-    networks = [network for network in candidates if not network.is_baseline]
-    if "conv" in given:
-        networks = [
-            replace(
-                networks[0], name=given["conv"] + ", with positions" * (networks[0].structure == "positions")
-            )
-        ]
-    elif "fan_out" in given or isinstance(given.get("weight_decay"), list):
-        networks = networks[:1]  # such a list fits one depth only
-    return [_with(each, **shared) for each in candidates if each.is_baseline] + [
-        _with(each, **given) for each in networks
-    ]
+    learners = sorted((name for name in names if suits[name]), key=lambda name: name != rival)
+    return [kind(f"{names[name]} on {columns}", name, is_baseline=not k) for k, name in enumerate(learners)]
 
 
-def _with(network: Network, **settings: Any) -> Network:
-    return replace(network, settings=replace(network.settings, **settings))
+def _entries(networks: Sequence[Network], gates: Mapping[Any, float]) -> list[Entry]:
+    within = {network.name: factor for network, factor in gates.items()}
+    return [Entry(network, within.get(network.name, math.inf)) for network in networks]

@@ -12,7 +12,7 @@ from pyg_course.runs.flags import RunOptions, given, pick
 from pyg_course.settings import Settings
 
 log = logging.getLogger(__name__)
-OF_EDGES = ("from_column", "to_column", "weight_column", "directed")
+OF_EDGES = ("from_column", "to_column", "weight_column", "directed", "two_sided")
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,17 @@ class MoleculeOptions:
 
 
 @dataclass(frozen=True)
+class LabelOptions:
+    """Classes.
+
+    Args:
+        positive: The class that precision, recall and the threshold are about; by default the rarer of two.
+    """
+
+    positive: str | None = None
+
+
+@dataclass(frozen=True)
 class LinkOptions:
     """Link prediction.
 
@@ -74,7 +85,7 @@ class ClusterOptions:
     """Clustering.
 
     Args:
-        clusters: Number of clusters; chosen by modularity when not given.
+        clusters: Number of clusters; found from the graph when not given.
     """
 
     clusters: int | None = None
@@ -157,6 +168,7 @@ class NodesRequest(TrainingRequest):
 
     command = "nodes"
     files: GraphFiles
+    labels: LabelOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,6 +196,7 @@ class GraphsRequest(TrainingRequest):
     command = "graphs"
     files: GraphSetFiles
     chemistry: MoleculeOptions
+    labels: LabelOptions
 
     @classmethod
     def idle(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
@@ -202,4 +215,9 @@ class PredictRequest(Request):
 
     @classmethod
     def idle(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
-        return ("task", "directed", *(OF_EDGES[:3] if options.get("edges") is None else ("smiles_column",)))
+        return (
+            "task",
+            "directed",
+            "two_sided",
+            *(OF_EDGES[:3] if options.get("edges") is None else ("smiles_column",)),
+        )

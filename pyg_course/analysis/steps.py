@@ -3,16 +3,19 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from torch_geometric.data import Data
 
-from pyg_course import plots, runs
-from pyg_course.analysis.predictors import Network, Predictor
+from pyg_course import Target, plots, runs
+from pyg_course.analysis.contest import Entry
+from pyg_course.analysis.predictors import Network
 from pyg_course.analysis.requests import GraphFiles, TrainingRequest
 from pyg_course.columns import Columns
 from pyg_course.data.graphs import NamedGraph, read_graph
 from pyg_course.data.schema import Schema
+from pyg_course.runs.folder import HELD_OUT, RESULTS
 from pyg_course.runs.result import Result
 from pyg_course.settings import warn_if_idle
 
@@ -21,11 +24,16 @@ log = logging.getLogger(__name__)
 
 def claim_folder(request: TrainingRequest) -> runs.RunFolder:
     groups = [getattr(request, name) for name in request.groups()]
-    return runs.open_folder(request.command, f"pyg-course {request.command}", *groups, {"seed": 0})
+    results = (*RESULTS, *[HELD_OUT] * hasattr(request, "labels"))
+    return runs.open_folder(
+        request.command, f"pyg-course {request.command}", *groups, {"seed": 0}, results=results
+    )
 
 
-def read(files: GraphFiles, columns: Columns, schema: Schema | None = None) -> NamedGraph:
-    graph = read_graph(files.edges, files.nodes, columns, schema).in_unit_weights()
+def read(
+    files: GraphFiles, columns: Columns, schema: Schema | None = None, question: str | None = None
+) -> NamedGraph:
+    graph = read_graph(files.edges, files.nodes, columns, schema, question).in_unit_weights()
     log.info("\n".join(graph.notes))
     return graph
 
@@ -33,15 +41,26 @@ def read(files: GraphFiles, columns: Columns, schema: Schema | None = None) -> N
 def without_labels(graph: NamedGraph) -> NamedGraph:
     data = graph.data
     return replace(
-        graph, data=Data(data.x, data.edge_index, edge_weight=data.edge_weight, num_nodes=data.num_nodes)
+        graph,
+        data=Data(
+            data.x,
+            data.edge_index,
+            edge_weight=data.edge_weight,
+            num_nodes=data.num_nodes,
+            is_target=data.get("is_target"),
+        ),
     )
 
 
-def announce(candidates: Sequence[Predictor], request: TrainingRequest, folder: runs.RunFolder) -> None:
-    """Name the settings that none of them uses, and record their loader, so that the config repeats the run."""
-    networks = [c.settings for c in candidates if isinstance(c, Network) and not c.is_baseline]
-    warn_if_idle(request.settings, networks, request.command)
-    if request.command != "graphs":
+def with_targets(named: Any, targets: list[Target]) -> Any:
+    return replace(named, schema=replace(named.schema, targets=targets))
+
+
+def announce(entries: Sequence[Entry], request: TrainingRequest, folder: runs.RunFolder) -> None:
+    """Name the settings that no network uses, and record their loader, so that the config repeats the run."""
+    networks = [each.settings for each, _ in entries if isinstance(each, Network)]
+    warn_if_idle(request.settings.keys() - {"seed", "device"}, networks, request.command)
+    if request.command != "graphs" and networks:
         folder.config["loader"] = networks[0].loader
         log.info("Training with the %s loader on %s.", networks[0].loader, folder.device)
 

@@ -6,6 +6,7 @@ from typing import Any
 from pyg_course import Columns, InputError
 from pyg_course.analysis import recipes, steps
 from pyg_course.analysis.contest import hold_contest
+from pyg_course.analysis.graph_table import PreparedGraphs
 from pyg_course.analysis.labels_problem import LabelsProblem
 from pyg_course.analysis.requests import GraphSetFiles, GraphsRequest
 from pyg_course.data.molecules import NamedGraphs, read_molecules
@@ -22,21 +23,28 @@ def run_graphs(molecules: Any = None, tu: Any = None, **options: Any) -> Result:
     request = GraphsRequest.of(molecules=molecules, tu=tu, **options)
     folder = steps.claim_folder(request)
     named = read_graphs(request.files, request.columns, features=request.chemistry.features)
-    graphs = split_graphs(named, request.chemistry.split == "scaffold", request.seeds[0])
-    problem = LabelsProblem(graphs, named.schema.targets, graphs.y, graphs.masks, separates=False)  # type: ignore[arg-type]
+    seed = request.seeds[0]
+    graphs = split_graphs(named, request.chemistry.split == "scaffold", seed)
+    data = PreparedGraphs(graphs, named.smiles)
+    problem = LabelsProblem(
+        data, named.schema.targets, graphs.y, graphs.masks, request.labels.positive, False
+    )
 
-    candidates = recipes.for_graphs(graphs, request.settings)
-    steps.announce(candidates, request, folder)
-    winner, network, metrics = hold_contest(problem, candidates, request, folder)
+    entries, rival = recipes.for_graphs(graphs, named.schema.targets, request.settings)
+    steps.announce(entries, request, folder)
+    problem.try_squashing(rival, seed)
+    winner, network, metrics = hold_contest(problem, entries, rival.name, request, folder)
 
-    predictions, embedding = problem.predictions(winner), network.embed(graphs).numpy()
+    final, judge = problem.refit(winner, named.split is not None, seed, folder)
     result = labelled_result(
-        named,
+        steps.with_targets(named, final.targets),
         problem.judge,
-        predictions,
-        winner.state(),
+        problem.predictions(winner),
+        final.state(),
+        final.predict(data),
+        problem.notes(winner, judge),
         metrics=metrics,
-        embedding=embedding,
+        embedding=network.embed(data).numpy(),
         history=network.history,
     )
     return steps.present(folder, result, problem.colours())

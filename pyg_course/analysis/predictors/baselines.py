@@ -11,12 +11,9 @@ from torch import Tensor, nn
 
 from pyg_course import KipfHop, Target
 from pyg_course.analysis.predictors.interface import Predictor
-from pyg_course.analysis.prepared import PreparedGraph
 from pyg_course.data.schema import Schema
 from pyg_course.models import Objective
 from pyg_course.runs.model_folder import State, checked
-from pyg_course.tasks.link_split import common_neighbors, neighbor_matrix
-from pyg_course.tasks.top_links import top_common_neighbors
 
 _HOPS = 30
 
@@ -63,7 +60,11 @@ class LabelPropagation(Predictor):
         known = _Prior(judge.targets)
         known.prior = known.objective.as_inputs(judge.y[judge.rows["train"]]).mean(0)
         fitted = [replace(self, alphas=(alpha,), known=known) for alpha in self.alphas]
-        return max(fitted, key=lambda each: judge.merit(each.predict(data, judge.training_labels)))
+        return (
+            fitted[0]
+            if len(fitted) == 1
+            else max(fitted, key=lambda each: judge.merit(each.predict(data, judge.training_labels)))
+        )
 
     def predict(self, data: Any, asked: Tensor | None = None) -> Tensor:
         if not self.reads_labels:
@@ -81,26 +82,3 @@ class LabelPropagation(Predictor):
     def restore(cls, state: State, schema: Schema) -> Self:
         alpha = checked(state.about, "alpha", Annotated[float, msgspec.Meta(ge=0, le=1)])
         return cls("", (alpha,), state.loaded(lambda: _Prior(schema.targets)))
-
-
-class CommonNeighbors(Predictor):
-    name, is_baseline = "common neighbours", True
-
-    def fit(self, data: Any, judge: Any, seed: int, checkpoint: Path) -> Self:
-        return type(self)()
-
-    def predict(self, data: Any, asked: Tensor | None = None) -> Tensor:
-        return common_neighbors(neighbor_matrix(data.data.edge_index, len(data)), asked)  # type: ignore[arg-type]
-
-    def best_links(self, graph: PreparedGraph, order: Tensor, top: int) -> tuple[Tensor, Tensor]:
-        return top_common_neighbors(order.argsort()[graph.data.edge_index], len(graph), top)
-
-    def notes(self, graph: PreparedGraph) -> list[str]:
-        return ["Scores are counts of common neighbours, not probabilities."]
-
-    def state(self) -> State:
-        return State({"kind": "CommonNeighbors"})
-
-    @classmethod
-    def restore(cls, state: State, schema: Schema) -> Self:
-        return cls()
