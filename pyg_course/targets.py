@@ -13,12 +13,14 @@ class Target:
 
     `positive` is the position of the class that precision and recall are about; of two, by default the
     second. With a `threshold`, that class is predicted wherever its probability reaches it.
+    A table's numbers travel less their `offset`, where float32 could not otherwise tell them apart.
     """
 
     name: str = "y"
     classes: tuple[str, ...] | None = None
     positive: int | None = None
     threshold: float | None = None
+    offset: float = 0.0
 
     def __post_init__(self) -> None:
         if self.positive is not None and not 0 <= self.positive < len(self.classes or ()):

@@ -51,6 +51,9 @@ def test_a_blend_is_repeated_on_shuffled_rows_and_takes_new_ones(fraud):
     assert pc.predict_from(out, pd.concat([edges, more]), nodes)["prediction"].iloc[-1] == "fraud"
     with pytest.raises(pc.InputError, match="no column 'amount'"):
         pc.predict_from(out, edges.drop(columns="amount"), nodes)
+    for column in ("amount", "kind", "day"):
+        without = pc.predict_from(out, edges.drop(columns=column), nodes, ignore=[column])
+        assert without.equals(pc.predict_from(out, edges, nodes, ignore=[column]))
 
 
 def test_totals_count_every_row_and_odd_columns_are_left_out():
@@ -88,6 +91,27 @@ def test_a_skewed_target_is_predicted_at_its_low_end_too(tmp_path):
     found = pc.run_nodes(edges, nodes, target="y", out=tmp_path, **QUICK).predictions["prediction"][600:]
     assert found.min() > 0 and (y < found.min()).mean() < 0.1
     assert np.median(np.abs(np.log(found / y[600:]))) < 0.4
+
+
+@pytest.mark.parametrize("zeros", [0, 0.9])
+def test_a_heavy_tail_that_nothing_explains_is_predicted_near_its_mean(tmp_path, zeros):
+    random = np.random.default_rng(2)
+    y = random.lognormal(5, 1.5, 600) * (random.random(600) >= zeros)
+    result = pc.run_nodes(
+        planted(600)[0], pd.DataFrame({"id": range(600), "y": y}), target="y", out=tmp_path, **QUICK
+    )
+    found = result.held_out_rows["prediction"]
+    assert found.min() >= 0 and 0.6 < found.mean() / y.mean() < 1.6
+
+
+def test_a_target_far_from_zero_keeps_its_precision(tmp_path):
+    a = np.random.default_rng(0).normal(size=200)
+    nodes = pd.DataFrame({"id": range(200), "a": a, "y": 1.7e9 + 10 * a})
+    result = pc.run_nodes(planted()[0], nodes, target="y", out=tmp_path, **QUICK)
+    rows = read(tmp_path / "held_out.csv")
+    np.testing.assert_allclose(rows["label"], nodes["y"][rows["id"].astype(int)], atol=1e-3, rtol=0)
+    assert (rows["label"] - rows["prediction"]).abs().mean() < 1 and result.metrics["test"]["rmse"] > 0
+    assert pc.predict_from(tmp_path, planted()[0], nodes).equals(result.predictions)
 
 
 def test_probabilities_are_as_often_right_as_they_say(tmp_path):

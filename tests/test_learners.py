@@ -93,7 +93,11 @@ def test_only_a_rare_or_named_class_gets_a_threshold():
     rare, common = (chances[:, 0] > 0.15).astype(float), (chances[:, 0] > 0.06).astype(float)
     target = Target("y", ("a", "b"), positive=1)
     assert best_threshold(target, chances, rare, False) == pytest.approx(0.15, abs=0.01)
-    assert best_threshold(target, chances, common, False) is None
+    assert (
+        best_threshold(target, chances, common, False)
+        is best_threshold(target, chances, 0 * rare, True)
+        is None
+    )
     assert best_threshold(target, chances, common, True) == pytest.approx(0.06, abs=0.04)
 
 

@@ -82,6 +82,20 @@ def test_no_edit_gives_a_traceback(folder):
     assert set(refused) == set(places(json.loads(text)))
 
 
+def test_no_edit_of_a_blend_gives_a_traceback(tmp_path):
+    folder = shutil.copytree(STORED / "format_2/blend/model", tmp_path / "model")
+    text, refused = (folder / "model.json").read_text(), 0
+    for place in (place for place in places(json.loads(text)) if place[0] == "model"):
+        for value in ({"a": [1]}, -(10**12), "forest"):
+            (folder / "model.json").write_text(edited(text, place, value))
+            try:
+                found = pc.predict_from(folder, STORED / "edges.csv", STORED / "nodes.csv")
+                assert found.notna().all(axis=None)
+            except pc.InputError:
+                refused += 1
+    assert refused > 15
+
+
 @pytest.mark.parametrize("name", ["model.json", "weights.safetensors"])
 def test_a_cut_file_is_refused_by_name(folder, name):
     (folder / name).write_bytes((folder / name).read_bytes()[:200])

@@ -16,6 +16,7 @@ from pyg_course.tasks.scores import by_target, class_probabilities
 _FLOOR = 1e-5  # keeps the logarithm finite, and the order
 _LEAST_WEIGHT = 0.1  # a member with less is not worth its time
 _RARE = 0.3
+_ZEROS = 0.3  # with more, a mean of logarithms says little about the mean
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def best_threshold(target: Target, part: np.ndarray, truth: np.ndarray, is_asked
 
     A row counts half by its label and half by its probability, which steadies the choice on few rows.
     """
-    if target.positive is None or not len(truth) or not part.std(0).any():
+    if target.positive is None or (truth == target.positive).sum() < 2 or not part.std(0).any():
         return None
     chances, is_positive = class_probabilities(target, part)[:, target.positive], truth == target.positive
     if not is_asked and is_positive.mean() > _RARE:
@@ -134,7 +135,7 @@ class Squash:
         known = y[~y.isnan()].double()
         if target.classes or len(known) < 20 or known.min() < 0 or not known.std() > 0:
             return None
-        if ((known - known.mean()) / known.std()).pow(3).mean() < 2:
+        if ((known - known.mean()) / known.std()).pow(3).mean() < 2 or (known == 0).double().mean() > _ZEROS:
             return None
         unit = float(np.quantile(known[known > 0].numpy(), 0.05))
         return cls(unit, *(math.asinh(float(end) / unit) for end in known.aminmax()))
@@ -145,7 +146,7 @@ class Squash:
     def with_mean_of(self, truth: np.ndarray, predicted: np.ndarray) -> "Squash":
         """The ratio of the sums hangs on a few large values, and the mean ratio on small ones; the lesser is safe."""
         ratios = truth.sum() / predicted.sum(), np.mean((truth + self.unit) / (predicted + self.unit))
-        return replace(self, factor=float(np.clip(min(ratios), 1, 3)))
+        return replace(self, factor=float(np.clip(min(ratios), 1, 100)))
 
     def undo(self, learned: Tensor) -> Tensor:
         return learned.clamp(self.low, self.high).sinh() * self.unit * self.factor

@@ -56,7 +56,7 @@ class LabelsProblem:
         self._predictions: WeakKeyDictionary[Predictor, Tensor] = WeakKeyDictionary()
 
     def try_squashing(self, trial: Predictor, seed: int) -> None:
-        """Skewed targets are learned squashed if that lowers the plain times the relative validation error of `trial`."""
+        """Learn skewed targets squashed, if that lowers the product of the plain and relative errors of `trial`."""
         judge, rows = self.judge, self.judge.rows.get("validation")
         wanted = [Squash.of(*each) for each in zip(judge.targets, judge.training_labels.t(), strict=True)]
         if rows is None or not any(wanted):
@@ -152,7 +152,11 @@ class LabelsProblem:
     def colours(self) -> np.ndarray:
         """The first target's labels, for pictures."""
         values, classes = self.judge.y[:, 0].numpy(), self.judge.targets[0].classes
-        return values if classes is None else plots.class_names(classes, values)
+        return (
+            values.astype(float) + self.judge.targets[0].offset
+            if classes is None
+            else plots.class_names(classes, values)
+        )
 
 
 def _with_positives(targets: Sequence[Target], labels: Tensor, positive: str | None) -> list[Target]:

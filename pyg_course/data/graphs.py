@@ -130,7 +130,7 @@ def read_graph(
     taken = [first, second, weight_column, *map(edge_list.table.find, columns.ignore)]
     totals = None
     if schema and schema.edge_totals:
-        totals = schema.edge_totals.encode(edge_list.table, ends, len(ids))
+        totals = schema.edge_totals.encode(edge_list.table, ends, len(ids), columns.ignore)
     elif not schema and question == "nodes":
         others = [name for name in edge_list.table.names if name not in taken]
         fitted.edge_totals, totals = EdgeTotals.fit(edge_list.table, others, ends, len(ids))
@@ -163,7 +163,11 @@ def read_pairs(source: Source, graph: NamedGraph, columns: Columns = DEFAULT_COL
     nodes = find_ids(graph.ids, pairs.ids)
     for unknown in np.flatnonzero(nodes < 0)[:1]:
         remedy = "Add it to the node table, or delete the pair"
-        remedy += ". If this is a header, pass --header" if unknown in pairs.ends[:, 0] else ""
+        remedy += (
+            ". If this is a header, pass --header"
+            if unknown in pairs.ends[:, 0] and not pairs.table.has_header
+            else ""
+        )
         raise pairs.error(unknown, f"{pairs.ids[unknown]!r} is not a node of the graph. {remedy}.")
     return torch.from_numpy(nodes[pairs.ends].astype(np.int64))
 

@@ -1,6 +1,7 @@
 """Target and split columns."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +18,7 @@ SPLIT_NAMES = ("split", "set", "subset", "partition", "fold", "mask", "data spli
 _SPELLINGS = {TRAIN: "train training", VALIDATION: "val valid validation dev", TEST: "test testing"}
 SPLITS = {word: part for part, words in _SPELLINGS.items() for word in words.split()}
 REMEDY = "Correct the cell, or empty it to have it predicted."
+_FAR_FROM_ZERO = 1e4  # standard deviations, as timestamps may be
 
 
 def read_targets(
@@ -44,7 +46,11 @@ def read_targets(
             raise table.error(
                 row, name, f"{values[row]:g} is too large for 32-bit floats. Use a larger unit."
             )
-        labels[:, i] = values
+        if trained is None and abs(middle := float(np.nanmedian(values))) > _FAR_FROM_ZERO * np.nanstd(
+            values
+        ):
+            target = targets[i] = replace(target, offset=middle)
+        labels[:, i] = values - target.offset
     if trained is None:
         table.notes += describe_targets(targets, labels)
     return targets, notations, labels

@@ -1,6 +1,6 @@
 """The edge table's other columns, as totals of what each node sends and receives. Every row counts."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -56,16 +56,15 @@ class EdgeTotals:
     def columns(self) -> list[str]:
         return [encoder.column for encoder in self.encoders]
 
-    def encode(self, table: Table, ends: np.ndarray, num_nodes: int) -> np.ndarray:
-        for name in self.columns:
-            table.require(name, "The model was trained with its totals: add it.")
-        raw = _totals(read_columns(table, self.encoders, ()), ends, num_nodes)
+    def encode(self, table: Table, ends: np.ndarray, num_nodes: int, ignored: Collection[str]) -> np.ndarray:
+        """An `ignored` column's totals are the training means."""
+        raw = _totals(read_columns(table, self.encoders, ignored), ends, num_nodes)
         if raw.shape[1] != len(self.scale):
             raise InputError("model.json is damaged: its edge totals do not fit their columns; copy it again")
         return self._standardised(raw)
 
     def _standardised(self, raw: np.ndarray) -> np.ndarray:
-        return ((raw - self.centre) / self.scale).clip(-10, 10).round(6).astype(np.float32)
+        return np.nan_to_num((raw - self.centre) / self.scale).clip(-10, 10).round(6).astype(np.float32)
 
 
 def _totals(columns: Iterable[tuple[ColumnEncoder, Any]], ends: np.ndarray, size: int) -> np.ndarray:
@@ -74,7 +73,12 @@ def _totals(columns: Iterable[tuple[ColumnEncoder, Any]], ends: np.ndarray, size
     distinct = [np.bincount(end, minlength=size) for end in np.divmod(partners, size)]
     found = [*_balanced(*counts), *_balanced(*distinct)]
     for encoder, cells in columns:
-        if isinstance(encoder, Categories):
+        if cells is None:
+            width = (
+                4 * encoder.width if isinstance(encoder, Categories) else 9 + 4 * isinstance(encoder, Numbers)
+            )
+            found += [np.full(size, np.nan)] * width
+        elif isinstance(encoder, Categories):
             for level in encoder.encode(cells).T:
                 for end, count in zip(ends, counts, strict=True):
                     total = np.bincount(end[level], minlength=size)

@@ -29,7 +29,9 @@ def write_report(folder: RunFolder, result: Result) -> None:
     if result.history is not None:
         folder.draw("learning_curves.png", plots.learning_curves, **vars(result.history))
     if numbers := {
-        target.name: (truth, part[:, 0]) for target, truth, part in result.held_out if not target.classes
+        target.name: (truth.astype(float) + target.offset, part[:, 0] + target.offset)
+        for target, truth, part in result.held_out
+        if not target.classes
     }:
         folder.draw("errors.png", plots.residuals, numbers)
     pictures = {

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from pyg_course.data.graphs import NamedGraph
 from pyg_course.data.molecules import NamedGraphs
+from pyg_course.targets import Target
 from pyg_course.tasks.judge import Judge
 from pyg_course.tasks.scores import by_target, class_probabilities, decisions
 
@@ -16,7 +17,7 @@ def prediction_table(named: NamedGraph | NamedGraphs, predictions: Tensor) -> pd
     for target, part in by_target(targets, predictions):
         suffix = f"_{target.name}" if len(targets) > 1 else ""
         if target.classes is None:
-            columns[f"prediction{suffix}"] = part[:, 0].astype(np.float32)
+            columns[f"prediction{suffix}"] = _in_own_unit(target, part[:, 0])
             continue
         probabilities = class_probabilities(target, part)
         columns[f"prediction{suffix}"] = np.array(target.classes, dtype=object)[decisions(target, part)]
@@ -38,8 +39,14 @@ def held_out_table(named: NamedGraph | NamedGraphs, judge: Judge, predictions: T
     for k, (target, y) in enumerate(zip(targets, judge.y[rows].numpy().T, strict=True)):
         if target.classes:
             y = np.array([*target.classes, None], dtype=object)[np.nan_to_num(y, nan=-1).astype(int)]
+        else:
+            y = _in_own_unit(target, y)
         table.insert(2 + k, f"label_{target.name}" if len(targets) > 1 else "label", y)
     return table
+
+
+def _in_own_unit(target: Target, values: np.ndarray) -> np.ndarray:
+    return values.astype(np.float64) + target.offset if target.offset else values.astype(np.float32)
 
 
 def link_table(graph: NamedGraph, pairs: Tensor, scores: Tensor) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import msgspec
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -34,6 +35,7 @@ def squashed(y: Tensor, squashes: Squashes) -> Tensor:
 class Blend(Combination):
     targets: list[Target]  # with their thresholds
     squashes: Squashes
+    never_negative: list[bool]
     calibrations: list[list[Calibration]]  # of each member and then of their mean, for each target
 
     @classmethod
@@ -58,13 +60,19 @@ class Blend(Combination):
             [shares[m] for m in members],
             targets,
             list(squashes),
+            [
+                not (y < 0).any() and not target.offset
+                for target, y in zip(targets, judge.training_labels.t(), strict=True)
+            ],
             [*map(own.__getitem__, members), last],
         )
         final = known_parts(targets, blend.mix(lambda member: found[member][rows]), judge.y[rows])
         for k, (target, part, truth) in enumerate(final):
             targets[k] = replace(target, threshold=best_threshold(target, part, truth, names_positive))
             if (squash := squashes[k]) and part.sum() > 0:
-                blend.squashes[k] = squash.with_mean_of(truth, part[:, 0])
+                if not np.ptp(part):  # a constant cannot overfit, so it takes the training mean
+                    truth = judge.training_labels[:, k].nanmean().numpy()[None]
+                blend.squashes[k] = squash.with_mean_of(truth, part[: len(truth), 0])
         return blend
 
     def mix(self, answer: Callable[[Predictor], Tensor]) -> Tensor:
@@ -74,7 +82,11 @@ class Blend(Combination):
             [t.width for t in self.targets], 1
         )
         return torch.cat(
-            [p if s is None else s.undo(p) for s, p in zip(self.squashes, parts, strict=True)], 1
+            [
+                squash.undo(part) if squash else part.clamp(min=0) if has_floor else part
+                for part, squash, has_floor in zip(parts, self.squashes, self.never_negative, strict=True)
+            ],
+            dim=1,
         ).float()
 
     def fit(self, data: Any, judge: Any, seed: int, checkpoint: Path) -> Self:
@@ -91,16 +103,21 @@ class Blend(Combination):
 
     def state(self) -> State:
         state = super().state()
-        about = {"squashes": self.squashes, "calibrations": self.calibrations}
+        about = {
+            "squashes": self.squashes,
+            "never_negative": self.never_negative,
+            "calibrations": self.calibrations,
+        }
         return replace(state, about=state.about | msgspec.to_builtins(about))
 
     @classmethod
     def around(cls, members: Sequence[Predictor], shares: list[float], state: State, schema: Schema) -> Self:
         squashes = checked(state.about, "squashes", Squashes)
+        never_negative = checked(state.about, "never_negative", list[bool])
         calibrations = checked(state.about, "calibrations", list[list[Calibration]])
         require(
-            targets={len(squashes), *map(len, calibrations)} == {len(schema.targets)},
+            targets={len(squashes), len(never_negative), *map(len, calibrations)} == {len(schema.targets)},
             calibrations=len(calibrations) == len(members) + 1
             and all(c.sharpness > 0 for each in calibrations for c in each),
         )
-        return cls(members, shares, schema.targets, squashes, calibrations)
+        return cls(members, shares, schema.targets, squashes, never_negative, calibrations)

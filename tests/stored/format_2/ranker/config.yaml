@@ -1,0 +1,10 @@
+edges: ../edges.csv
+nodes: ../nodes.csv
+top: 2
+target: []
+ignore: []
+directed: false
+seeds: 1
+plots: false
+seed: 0
+loader: full
