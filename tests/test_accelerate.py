@@ -248,6 +248,7 @@ def test_calls_that_no_kernel_matches_run_as_before(kernel_calls):
     [
         lambda conv: conv.aggr_module.register_forward_hook(lambda _, __, out: 2 * out),
         lambda conv: setattr(conv, "aggr_module", gnn.aggr.MeanAggregation()),
+        lambda conv: setattr(conv, "propagate", lambda *a, f=conv.propagate, **k: 2 * f(*a, **k)),
         lambda conv: setattr(conv, "update", lambda out: out.tanh()),
         lambda conv: first_linear(conv).register_full_backward_hook(lambda _, grads, __: (2 * grads[0],)),
         lambda conv: setattr(lin := first_linear(conv), "forward", lambda x, f=lin.forward: f(x).tanh()),
@@ -416,7 +417,7 @@ def test_attention_holds_no_tensor_of_edges_by_width(layer):
 
 
 def test_tall_linear_maps():
-    (fast, stock), x = (pc.accelerate(copy.deepcopy(gin := gnn.GIN(64, 96, 2))), gin), torch.randn(2500, 64)
+    (fast, stock), x = (pc.accelerate(copy.deepcopy(gin := gnn.GIN(64, 100, 2))), gin), torch.randn(2500, 64)
     edges = torch.randint(2500, (2, 5000))
     found = [
         [out := m(x, edges), *torch.autograd.grad(out.square().mean(), m.parameters())] for m in (fast, stock)

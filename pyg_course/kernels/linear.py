@@ -10,11 +10,12 @@ from pyg_course.kernels import reference
 from pyg_course.kernels.launch import empty, is_transformed
 
 _MIN_ROWS = 2048
-_MIN_NARROW_ROWS = 8192  # for a matrix of under 64 columns, whose product is too quick to gain sooner
+_WIDE = 100
+_MIN_NARROW_ROWS = 8192  # for a matrix of fewer columns, whose product is too quick to gain sooner
 
 
 def _own_kernel_wins(rows: int, *widths: int) -> bool:
-    if min(widths) < (2 if rows >= _MIN_NARROW_ROWS else 64) or max(widths) > 512:
+    if min(widths) < (2 if rows >= _MIN_NARROW_ROWS else _WIDE) or max(widths) > 512:
         return False
     from pyg_course.kernels.cpu.dense import outruns_blas
 
@@ -69,7 +70,10 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         and x.dtype == weight.dtype == torch.float32
         and weight.is_cpu
         and x.size(1) == weight.size(1)
-        and (max(weight.shape) >= 64 or _own_kernel_wins(len(x), *weight.shape))
+        and (
+            max(weight.shape) >= (64 if len(x) >= _MIN_NARROW_ROWS else _WIDE)
+            or _own_kernel_wins(len(x), *weight.shape)
+        )
         and not torch.is_autocast_enabled("cpu")
     ):
         return _TallLinear.apply(x, weight, bias)

@@ -1,11 +1,13 @@
 """Whether a call to one of PyG's layers can take a kernel, and its graph in the kernels' form."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 from torch_geometric import EdgeIndex
+from torch_geometric.nn import MessagePassing
 
 from pyg_course.graph import Adjacency, SampledIndex
 from pyg_course.graph.formats import checked_index
@@ -25,13 +27,16 @@ def has_stock_method(layer: Any, name: str, owner: type) -> bool:
     return found is not None and (found is getattr(owner, name) or found.__module__ in generated)
 
 
+def _is_ours(module: Any, name: str) -> bool:
+    method = module.__dict__[name]
+    return isinstance(method, partial) and method.func.__module__.startswith(__package__)
+
+
 def is_hooked(module: Any) -> bool:
     """Whether anything would notice if the module were not called."""
     state = module.__dict__
     hooks = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-    is_wrapped = "forward" in state and getattr(state["forward"], "func", None) is not state.get(
-        "_accelerated", {}
-    ).get("forward", 0)
+    is_wrapped = "forward" in state and not _is_ours(module, "forward")
     return is_wrapped or any(state[name] or getattr(nn.modules.module, f"_global{name}") for name in hooks)
 
 
@@ -54,6 +59,8 @@ def fuses(layer: Any, edge_index: Any, x: Any, width: int | None = None) -> bool
     is_watched = (
         layer._explain or any(map(layer.__dict__.get, _HOOKS + _OWN_STEPS)) or is_hooked(layer.aggr_module)
     )
+    if "propagate" in layer.__dict__ and not _is_ours(layer, "propagate"):
+        is_watched = is_watched or not has_stock_method(layer, "propagate", MessagePassing)
     return not is_watched and edge_index.device == x.device and edge_index.dtype in (torch.int64, torch.int32)
 
 
