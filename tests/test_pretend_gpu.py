@@ -1,5 +1,6 @@
 """Training and the commands on a pretend GPU, which is first shown to refuse what a real one refuses."""
 
+import copy
 import json
 import shutil
 from pathlib import Path
@@ -9,7 +10,7 @@ import torch
 import yaml
 from pretend_gpu import pretend
 from results import assert_same_rows, read
-from torch_geometric.nn import GCN
+from torch_geometric.nn import GAT, GCN, GIN
 
 import pyg_course as pc
 from pyg_course.analysis.cli import main
@@ -265,3 +266,15 @@ def test_predict_runs_on_the_device_that_it_is_given(tmp_path, monkeypatch, caps
         assert main(predict) == 0 and gpu.kernels
     assert main([*predict, "--device=nowhere"]) == 2
     assert "error: device 'nowhere' cannot be used" in capsys.readouterr().err
+
+
+@MACHINES
+@pytest.mark.parametrize("build", [GCN, GIN, GAT])
+def test_accelerated_models_give_the_stock_gradients(kind, triton, build):
+    stock, x, edges = build(16, 16, 2), torch.randn(300, 16), torch.randint(300, (2, 7000))
+    fast = pc.accelerate(copy.deepcopy(stock))
+    expected = torch.autograd.grad(stock(x, edges).square().mean(), list(stock.parameters()))
+    with pretend(kind, triton):
+        out = fast.to(kind)(x.to(kind), edges.to(kind))
+        found = [grad.cpu() for grad in torch.autograd.grad(out.square().mean(), list(fast.parameters()))]
+    torch.testing.assert_close(found, list(expected), atol=1e-4, rtol=1e-3)
