@@ -10,6 +10,7 @@ import scipy.sparse
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
+from torch_geometric.utils import index_to_mask
 
 from pyg_course import Adjacency, LinkModel, top_links
 from pyg_course.models.structure import neighbor_mean, principal_axes, spectrum
@@ -78,7 +79,7 @@ class Evidence:
             torch.cartesian_prod(sources, hubs[:4]).t(),
         ]
         if self.x.size(1):
-            asked = torch.zeros(self.size, dtype=torch.bool).index_fill(0, sources, True)
+            asked = index_to_mask(sources, self.size)
             both = torch.cat(self._profiles[:2], dim=1)
             found.append(top_links(both, self.edges, 10 + top, sources=asked, targets=self.is_target)[0])
         return self.new(torch.cat(found, dim=1))

@@ -111,7 +111,7 @@ class _LinksProblem:
             gains = self._hits(other, "validation")[0] - self._hits(first, "validation")[0]
             return float(gains.mean() - 1.5 * gains.std(correction=0) / math.sqrt(len(gains)))
 
-        return max([first, *others], key=lead) if others else first
+        return max([first, *others], key=lead)
 
     def validate(self, combined: Predictor, seed: int) -> tuple[float, dict[str, float]]:
         return 1 / max(self._recall(combined), 1e-9), self._list_scores(combined, "validation")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
+from torch_geometric.utils import index_to_mask
 
 from pyg_course.models import Objective
 from pyg_course.splits import MASKS
@@ -32,11 +32,7 @@ class Judge:
 
     def training_on(self, rows: Tensor) -> "Judge":
         """With nothing held out."""
-        return Judge(
-            self.targets,
-            self.y,
-            {"train_mask": torch.zeros(len(self.y), dtype=torch.bool).index_fill(0, rows, True)},
-        )
+        return Judge(self.targets, self.y, {"train_mask": index_to_mask(rows, len(self.y))})
 
     def merit(self, predictions: Tensor) -> float:
         """On the validation rows; higher is better, and NaN means that there is no telling."""

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch_geometric.utils import index_to_mask
 
 from pyg_course import (
     EmbeddingModel,
@@ -119,20 +120,15 @@ class GraphNetwork(Network):
         return self._trained(data, graphs, sizes, judge, seed, checkpoint)
 
 
-class LinkNetwork(Network, Linker):
+class LinkNetwork(Linker, Network):
     kind = LinkModel
 
-    def predict(self, data: Any, asked: Tensor | None = None) -> Tensor:
-        return Linker.predict(self, data, asked)
-
     def propose(self, graph: PreparedGraph, sources: Tensor, top: int) -> Tensor:
-        asked, evidence = (
-            torch.zeros(len(graph), dtype=torch.bool).index_fill(0, sources, True),
-            graph.evidence,
+        asked, evidence = index_to_mask(sources, len(graph)), graph.evidence
+        pairs, _ = top_links(
+            self._points(graph), evidence.edges, top, sources=asked, targets=evidence.is_target
         )
-        return top_links(self._points(graph), evidence.edges, top, sources=asked, targets=evidence.is_target)[
-            0
-        ]
+        return pairs
 
     def logits(self, graph: PreparedGraph, pairs: Tensor) -> Tensor:
         return LinkModel.logits(self._points(graph), pairs)

@@ -46,8 +46,7 @@ def _gat(
     layer: Any, x: Any, edge_index: Any, edge_attr: Any = None, size: Any = None, return_attention_weights: Any = None
 ) -> Any:  # fmt: skip
     senders, receivers = _sides(x)
-    graph = _graph(layer, senders, receivers, edge_index, size) if return_attention_weights is None else None
-    if graph is None:
+    if (graph := _graph(layer, x, edge_index, return_attention_weights, size=size)) is None:
         return GATConv.forward(layer, x, edge_index, edge_attr, size, return_attention_weights)
     h = (layer.lin_src if layer.lin is None else layer.lin)(senders)
     if receivers is senders and layer.lin is not None:
@@ -63,8 +62,7 @@ def _gat_v2(
     layer: Any, x: Any, edge_index: Any, edge_attr: Any = None, return_attention_weights: Any = None
 ) -> Any:
     senders, receivers = _sides(x)
-    is_usual = edge_attr is None and return_attention_weights is None
-    if not is_usual or (graph := _graph(layer, senders, receivers, edge_index)) is None:
+    if (graph := _graph(layer, x, edge_index, edge_attr, return_attention_weights)) is None:
         return GATv2Conv.forward(layer, x, edge_index, edge_attr, return_attention_weights)
     h = layer.lin_l(senders)
     query = h if receivers is senders and layer.share_weights else layer.lin_r(receivers)
@@ -76,8 +74,7 @@ def _transformer(
     layer: Any, x: Any, edge_index: Any, edge_attr: Any = None, return_attention_weights: Any = None
 ) -> Any:
     senders, receivers = _sides(x)
-    is_usual = edge_attr is None and return_attention_weights is None
-    if not is_usual or (graph := _graph(layer, senders, receivers, edge_index)) is None:
+    if (graph := _graph(layer, x, edge_index, edge_attr, return_attention_weights)) is None:
         return TransformerConv.forward(layer, x, edge_index, edge_attr, return_attention_weights)
     query, key, value = layer.lin_query(receivers), layer.lin_key(senders), layer.lin_value(senders)
     scale = key.new_full(
@@ -97,9 +94,11 @@ def _sides(x: Any) -> Any:
     return x if isinstance(x, tuple | list) else (x, x)
 
 
-def _graph(layer: Any, senders: Any, receivers: Any, edge_index: Any, size: Any = None) -> Adjacency | None:
-    if _unmatched_option(layer):
+def _graph(layer: Any, x: Any, edge_index: Any, *unmatched: Any, size: Any = None) -> Adjacency | None:
+    """None if PyG's `forward` must run, as it must when any of the `unmatched` arguments is given."""
+    if _unmatched_option(layer) or any(argument is not None for argument in unmatched):
         return None
+    senders, receivers = _sides(x)
     if not fuses(layer, edge_index, senders, layer.heads * layer.out_channels) or not is_plain(receivers):
         return None
     if senders.dim() != 2 or receivers.dim() != 2 or not receivers.numel():
@@ -120,9 +119,7 @@ def _dropout_factors(layer: Any, graph: Adjacency, like: Tensor, loops: bool) ->
         (graph.edge_index[0] != graph.edge_index[1]) | (not loops), (0, added), value=True
     )
     places = counted.nonzero()[:, 0]
-    drawn = functional.dropout(
-        like.new_ones(1).expand(places.size(0), layer.heads).contiguous(), layer.dropout
-    )
+    drawn = functional.dropout(like.new_ones(places.size(0), layer.heads), layer.dropout)
     if not torch.compiler.is_compiling() and len(places) == len(counted):
         return drawn
     return drawn.new_zeros(counted.size(0), layer.heads).index_copy_(0, places, drawn)
