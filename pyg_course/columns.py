@@ -10,23 +10,25 @@ class Columns:
 
     Args:
         target: Column to predict; repeat it for several. A blank cell means "predict this one".
-        task: Overrides the inferred kind of the targets.
-        id: Column of node or molecule ids.
+        task: Overrides the inferred kind of target.
+        id: Column of ids.
         split_column: Column that says train, validation or test.
+        time_column: Dates or numbers beside the labels; the latest rows are held out.
         from_column: Column of the edges' first ends.
         to_column: Column of the edges' second ends.
         weight_column: Column of edge weights.
         smiles_column: Column of SMILES strings.
-        ignore: Column to leave out of the features, or to predict without; repeat it for several.
-        header: Whether the edge list starts with column names; inferred when not given.
+        ignore: Column to leave out of the features; repeat it for several.
+        header: Whether the edge list starts with column names; inferred if not given.
         directed: Edges go one way only.
-        two_sided: The two edge columns name different kinds of node, such as users and items; inferred when not given.
+        two_sided: The two edge columns name different kinds of node, such as users and items; inferred if not given.
     """
 
     target: list[str] = field(default_factory=list)
     task: Literal["classification", "regression"] | None = None
     id: str | None = None
     split_column: str | None = None
+    time_column: str | None = field(default=None, kw_only=True)
     from_column: str | None = None
     to_column: str | None = None
     weight_column: str | None = None

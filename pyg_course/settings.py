@@ -28,6 +28,14 @@ _RATES = ("dropout", "input_dropout", "node_dropout", "attention_dropout", "labe
 _POSITIVE = ("layers", "hidden", "heads", "epochs", "lr", "batch_size", "parts", "parts_per_batch", "views",
              "temperature", "validate_every", "consistency_ramp")  # fmt: skip
 _NOT_NEGATIVE = ("hops", "patience", "seed", "unit_length", "consistency", "pair_weight", "label_weight")
+_TASKS = {
+    "head": "nodes graphs",
+    "pooling": "graphs",
+    "select patience validate_every": "nodes links graphs",
+    "label_weight": "nodes",
+    "margin": "cluster",
+    "hidden_edges": "links cluster",
+}
 
 
 @dataclass(frozen=True)
@@ -48,7 +56,7 @@ class Architecture:
         mlp: Follow each layer with an activation and one more linear map.
         skip: Add each layer's input to its output.
         hops: Weight-free Kipf hops after the layers.
-        teleport: Share of the starting vector mixed back in at each hop; null takes the mean of all hops.
+        teleport: Share of the starting vector mixed back in at each hop; without it, the hops are averaged.
         unit_length: Scale each vector to this length before the hops; 0 leaves it alone.
         head: What follows the encoder in a predictor; with "none" its last layer gives the outputs.
         pooling: How a whole graph's nodes become one vector.
@@ -160,7 +168,7 @@ class Machine:
 
     Args:
         seed: Seed of the first run.
-        device: "auto" takes a GPU that works, NVIDIA's before Apple's; else "cpu", "cuda", "cuda:1", "mps", ...
+        device: auto (a GPU that works, if there is one), cpu, cuda, cuda:1, mps, ...
         replay: On an NVIDIA GPU, replay the steps of full-batch node training as a CUDA graph.
     """
 
@@ -230,9 +238,6 @@ class Settings(Machine, Batches, Losses, Schedule, Architecture):
     def uses(self, name: str, task: str | None) -> bool:
         """Whether the setting has any effect. `task` is a command's name, or None if that is not known."""
 
-        def is_for(*tasks: str) -> bool:
-            return task is None or task in tasks
-
         conditions = {
             "heads attention_dropout": self.conv == "attention",
             "aggr": self.conv == "self-weight",
@@ -240,20 +245,22 @@ class Settings(Machine, Batches, Losses, Schedule, Architecture):
             "combine": self.conv == "residual",
             "update": self.updates_edges,
             "teleport": self.hops > 0,
-            "head": is_for("nodes", "graphs"),
-            "pooling": is_for("graphs"),
-            "select patience validate_every": is_for("nodes", "links", "graphs"),
             "pair_form pair_weight": self.pair_loss,
-            "label_weight": is_for("nodes"),
             "consistency_ramp views": self.consistency > 0,
-            "temperature": self.consistency > 0 or is_for("cluster"),
-            "margin": is_for("cluster"),
-            "hidden_edges": is_for("links", "cluster"),
+            "temperature": self.consistency > 0 or task in (None, "cluster"),
             "fan_out": self.loader == "neighbor",
-            "batch_size": self.loader == "neighbor" or is_for("graphs"),
+            "batch_size": self.loader == "neighbor" or task in (None, "graphs"),
             "parts parts_per_batch": self.loader == "cluster",
         }
-        return all(holds for names, holds in conditions.items() if name in names.split())
+        holds = all(holds for names, holds in conditions.items() if name in names.split())
+        return holds and self.may_use(name, task)
+
+    @staticmethod
+    def may_use(name: str, task: str | None) -> bool:
+        """Whether the setting can have an effect in that command, whatever the others are."""
+        return task in (None, "demo") or all(
+            task in tasks.split() for names, tasks in _TASKS.items() if name in names.split()
+        )
 
 
 def warn_if_idle(given: Iterable[str], networks: Sequence[Settings], task: str | None = None) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from pyg_course import InputError, runs
 from pyg_course.analysis import communities, recipes, steps
+from pyg_course.analysis.calls import serves
 from pyg_course.analysis.contest import hold_contest
 from pyg_course.analysis.predictors import Predictor
 from pyg_course.analysis.prepared import PreparedGraph
@@ -21,6 +22,7 @@ from pyg_course.tasks.clustering import group_scores
 _MODULARITY_KEPT = 0.8
 
 
+@serves(ClustersRequest)
 def run_clustering(edges: Any, nodes: Any = None, **options: Any) -> Result:
     """Group the nodes into `clusters` groups, or into as many as suit the graph."""
     request = ClustersRequest.of(edges=edges, nodes=nodes, **options)

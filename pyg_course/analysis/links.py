@@ -10,6 +10,7 @@ from torch import Tensor
 
 from pyg_course import runs, split_links
 from pyg_course.analysis import recipes, steps
+from pyg_course.analysis.calls import serves
 from pyg_course.analysis.contest import hold_contest
 from pyg_course.analysis.predictors import LinkBlend, Predictor
 from pyg_course.analysis.prepared import PreparedGraph
@@ -25,6 +26,7 @@ _SCORED_PAIRS = 20_000
 _NETWORK_SHARES = (0.25, 0.5)
 
 
+@serves(LinksRequest)
 def run_links(edges: Any, nodes: Any = None, **options: Any) -> Result:
     """List each node's `top` likeliest new links."""
     request = LinksRequest.of(edges=edges, nodes=nodes, **options)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from pyg_course.analysis import recipes, steps
+from pyg_course.analysis.calls import serves
 from pyg_course.analysis.contest import hold_contest
 from pyg_course.analysis.labels_problem import LabelsProblem
 from pyg_course.analysis.predictors import Predictor
@@ -17,6 +18,7 @@ from pyg_course.runs.model_folder import State
 from pyg_course.runs.result import Result, labelled_result
 
 
+@serves(NodesRequest)
 def run_nodes(edges: Any, nodes: Any = None, **options: Any) -> Result:
     """Predict `target` for every node. `edges` is a path, a DataFrame, a networkx graph or a `Data`."""
     request = NodesRequest.of(edges=edges, nodes=nodes, **options)

@@ -11,6 +11,7 @@ import yaml
 
 from pyg_course import GraphSet, InputError, runs
 from pyg_course.analysis import predictors, steps
+from pyg_course.analysis.calls import serves
 from pyg_course.analysis.graph_table import PreparedGraphs
 from pyg_course.analysis.links import best_links
 from pyg_course.analysis.nodes import predict_nodes
@@ -30,11 +31,9 @@ log = logging.getLogger(__name__)
 _GRAPHS_AT_ONCE = 10_000
 
 
+@serves(PredictRequest)
 def predict_from(run: str | Path, edges: Any = None, nodes: Any = None, **options: Any) -> pd.DataFrame:
-    """The table that the run wrote as predictions.csv, for this data. It is also written to `out`, if given.
-
-    The other keywords are `pairs`, `molecules`, `tu`, `overwrite`, `device` and those of `Columns`.
-    """
+    """The table that the run wrote as predictions.csv, for this data. It is also written to `out`, if given."""
     request = PredictRequest.of(edges=edges, nodes=nodes, **options)
     out = None if request.output.out is None else Path(request.output.out)
     if out and (out.is_dir() or (out.exists() and not request.output.overwrite)):

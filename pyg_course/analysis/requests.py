@@ -9,10 +9,22 @@ from typing import Any, ClassVar, Literal, Self
 from pyg_course.columns import Columns
 from pyg_course.errors import InputError
 from pyg_course.runs.flags import RunOptions, given, pick
-from pyg_course.settings import Settings
+from pyg_course.runs.helptext import Option, options_of
+from pyg_course.settings import GROUPS, Settings
 
 log = logging.getLogger(__name__)
 OF_EDGES = ("from_column", "to_column", "weight_column", "directed", "two_sided")
+_OF_LABELS = ("task", "split_column", "smiles_column")
+_OF_NODES = (
+    "pair_loss",
+    "pair_form",
+    "pair_weight",
+    "consistency",
+    "consistency_ramp",
+    "views",
+    "label_inputs",
+)
+_OF_LOADERS = ("loader", "fan_out", "parts", "parts_per_batch")
 
 
 @dataclass(frozen=True)
@@ -20,8 +32,8 @@ class GraphFiles:
     """One graph.
 
     Args:
-        edges: The edge list, or a GraphML, GEXF or GML file.
-        nodes: The node table.
+        edges: A table with a row for each edge, or a GraphML, GEXF or GML file.
+        nodes: A table with a row for each node.
     """
 
     edges: str | None = None
@@ -97,9 +109,9 @@ class PredictOptions:
 
     Args:
         pairs: For a link model, the pairs to score; by default each node's best new links are listed.
-        out: The file to write: CSV, or Parquet if it ends in .parquet.
+        out: The file to write: a table (.csv, .csv.gz, .parquet), or the graph with its predictions (.gexf, .graphml).
         overwrite: Replace that file if it exists.
-        device: Where to predict, wherever the model was trained: "auto", "cpu", "cuda", "cuda:1", "mps", ...
+        device: Where to predict, wherever the model was trained: cpu, cuda, cuda:1 or mps.
     """
 
     pairs: str | None = None
@@ -113,13 +125,30 @@ class Request:
     """Each field is a group of flags."""
 
     command: ClassVar[str]
-    columns: Columns
+    example: ClassVar[str]
+    unlisted: ClassVar[tuple[str, ...]] = (
+        "smiles_column",
+    )  # accepted, as from a config, but left out of the help
+    reworded: ClassVar[Mapping[str, str]] = {}
 
     @classmethod
     def groups(cls) -> dict[str, Any]:
         """The command's own come first."""
         own_first = sorted(fields(cls), key=lambda field: field.name in ("columns", "run", "settings"))
         return {field.name: Settings if field.name == "settings" else field.type for field in own_first}
+
+    @classmethod
+    def listed(cls) -> tuple[list[Option], list[Option]]:
+        """The options that apply: the command's own, and those of its networks."""
+        options = [
+            option._replace(text=cls.reworded.get(option.name, option.text))
+            for option in options_of(cls.groups().values())
+            if option.name not in cls.unlisted
+        ]
+        network = [each for each in options if each.group in GROUPS and each.name not in ("seed", "device")]
+        own = [each for each in options if each not in network]
+        own = [each._replace(group=RunOptions) if each.group in GROUPS else each for each in own]
+        return own, [each for each in network if Settings.may_use(each.name, cls.command)]
 
     @classmethod
     def idle(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
@@ -153,7 +182,17 @@ class Request:
 
 
 @dataclass(frozen=True, kw_only=True)
+class DemoRequest(Request):
+    """Run nodes, links and cluster on the karate club."""
+
+    command, example = "demo", "--out demo"
+    run: RunOptions
+    settings: Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
 class TrainingRequest(Request):
+    columns: Columns
     run: RunOptions
     settings: Mapping[str, Any]  # only those that the user gave; they bind every network
 
@@ -166,7 +205,7 @@ class TrainingRequest(Request):
 class NodesRequest(TrainingRequest):
     """Predict a column of the node table."""
 
-    command = "nodes"
+    command, example = "nodes", "--edges edges.csv --nodes nodes.csv --target fraud --out run"
     files: GraphFiles
     labels: LabelOptions
 
@@ -175,7 +214,11 @@ class NodesRequest(TrainingRequest):
 class LinksRequest(TrainingRequest):
     """Suggest new links."""
 
-    command = "links"
+    command, example = "links", "--edges edges.csv --top 10 --out run"
+    unlisted = ("target", "temperature", *_OF_LABELS, *_OF_NODES)
+    reworded = MappingProxyType(
+        {"time_column": "Dates or numbers in the edge table; the latest edges are held out."}
+    )
     files: GraphFiles
     links: LinkOptions
 
@@ -184,16 +227,26 @@ class LinksRequest(TrainingRequest):
 class ClustersRequest(TrainingRequest):
     """Group the nodes without labels."""
 
-    command = "cluster"
+    command, example = "cluster", "--edges edges.csv --nodes nodes.csv --out run"
+    unlisted = ("time_column", *_OF_LABELS, *_OF_NODES)
+    reworded = MappingProxyType({"target": "Known classes, which only score the finished clusters."})
     files: GraphFiles
     clustering: ClusterOptions
+
+    @classmethod
+    def idle(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
+        return ("smiles_column", "time_column")
 
 
 @dataclass(frozen=True, kw_only=True)
 class GraphsRequest(TrainingRequest):
     """Predict a property of molecules or other graphs."""
 
-    command = "graphs"
+    command, example = "graphs", "--molecules table.csv --target toxic --out run"
+    unlisted = ("ignore", "temperature", *OF_EDGES, *_OF_NODES, *_OF_LOADERS)
+    reworded = MappingProxyType(
+        {"header": "Whether the table starts with column names; inferred if not given."}
+    )
     files: GraphSetFiles
     chemistry: MoleculeOptions
     labels: LabelOptions
@@ -206,9 +259,12 @@ class GraphsRequest(TrainingRequest):
 
 @dataclass(frozen=True, kw_only=True)
 class PredictRequest(Request):
-    """Apply a run's model to new data."""
+    """Apply the model in a run's folder to new data."""
 
-    command = "predict"
+    command, example = "predict", "RUN --edges edges.csv --nodes new.csv --out predictions.csv"
+    unlisted = ("target", "task", "split_column", "time_column", "directed", "two_sided")
+    reworded = MappingProxyType({"ignore": "A feature to predict without; repeat it for several."})
+    columns: Columns
     graph: GraphFiles
     graphs: GraphSetFiles
     output: PredictOptions
@@ -217,6 +273,7 @@ class PredictRequest(Request):
     def idle(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
         return (
             "task",
+            "time_column",
             "directed",
             "two_sided",
             *(OF_EDGES[:3] if options.get("edges") is None else ("smiles_column",)),

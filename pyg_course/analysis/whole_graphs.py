@@ -5,6 +5,7 @@ from typing import Any
 
 from pyg_course import Columns, InputError
 from pyg_course.analysis import recipes, steps
+from pyg_course.analysis.calls import serves
 from pyg_course.analysis.contest import hold_contest
 from pyg_course.analysis.graph_table import PreparedGraphs
 from pyg_course.analysis.labels_problem import LabelsProblem
@@ -18,6 +19,7 @@ from pyg_course.runs.result import Result, labelled_result
 log = logging.getLogger(__name__)
 
 
+@serves(GraphsRequest)
 def run_graphs(molecules: Any = None, tu: Any = None, **options: Any) -> Result:
     """Predict `target` for each row of a table of SMILES, or the labels of a TU folder."""
     request = GraphsRequest.of(molecules=molecules, tu=tu, **options)

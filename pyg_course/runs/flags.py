@@ -1,8 +1,6 @@
 """Flags and YAML configs from typed dataclasses, and the exit status; for the command and the scripts."""
 
 import gc
-import logging
-import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -10,14 +8,16 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-import docstring_parser
 from jsonargparse import ActionYesNo, ArgumentParser
 
 from pyg_course.errors import InputError
 from pyg_course.interrupts import sure_interrupt
-from pyg_course.settings import GROUPS, Settings, warn_if_idle
+from pyg_course.messages import showing_messages
+from pyg_course.runs import helptext
+from pyg_course.settings import Settings, warn_if_idle
 
 T = TypeVar("T")
+CONFIG_HELP = {"--config FILE": "A YAML file of options; flags override it."}
 
 
 @dataclass(frozen=True)
@@ -55,37 +55,28 @@ class RunOptions:
 
 
 class Parser(ArgumentParser):
-    def __init__(self, **options: Any) -> None:
-        options |= {"print_config": None, "allow_abbrev": False}
-        super().__init__(**options)
+    def __init__(self, page: Callable[[], str], **options: Any) -> None:
+        """`page` gives its help."""
+        super().__init__(**options | {"print_config": None, "allow_abbrev": False})
+        self.page = page
+
+    def format_help(self, *_: Any) -> str:
+        return self.page()
 
     def error(self, message: str, *_: Any) -> Any:
         raise InputError(f"{message}\nSee {self.prog} --help.")  # without pages of usage
 
-    def add_flags(self, groups: Iterable[Any], searched: bool = False) -> "Parser":
-        """A flag for each field, with its docstring's help. `searched` settings have no default to show."""
-        self.add_argument("--config", type=str, help="A YAML file of settings; flags override it.")
-        added = set()
-        for group in (part for each in groups for part in (GROUPS if each is Settings else [each])):
-            described = docstring_parser.parse(group.__doc__ or "", docstring_parser.DocstringStyle.GOOGLE)
-            section = self.add_argument_group(described.short_description)
-            helps = {entry.arg_name: entry.description or "" for entry in described.params}
-            for field in (field for field in fields(group) if field.name not in added):
-                kind: Any = field.type
-                how: dict[str, Any] = {"type": kind | None, "default": field.default}
-                if field.type in (bool, bool | None):
-                    how = {"action": ActionYesNo(no_prefix="no-"), "default": field.default}
-                elif field.type == list[str]:
-                    how = {"action": "append"}
-                elif field.type == str | None:
-                    how = {"type": str}  # not through YAML, which would turn a column named 007 into a number
-                how |= {"default": None} if searched and group in GROUPS else {}
-                section.add_argument(
-                    f"--{field.name.replace('_', '-')}",
-                    help=helps.get(field.name, "").replace("%", "%%"),
-                    **how,
-                )
-                added.add(field.name)
+    def add_flags(self, groups: Iterable[Any]) -> "Parser":
+        self.add_argument("--config", type=str)
+        for option in helptext.options_of(groups):
+            how: dict[str, Any] = {"type": option.kind | None}
+            if option.is_switch:
+                how = {"action": ActionYesNo(no_prefix="no-"), "default": None}
+            elif option.kind == list[str]:
+                how = {"action": "append"}
+            elif option.kind == str | None:
+                how = {"type": str}  # not through YAML, which would turn a column named 007 into a number
+            self.add_argument(option.flag, **how)
         return self
 
     def with_config(self, flags: Mapping[str, Any], default: Path | None = None) -> dict[str, Any]:
@@ -111,7 +102,10 @@ def read_flags(
     Settings are named if they do nothing for `task`, or the script's own --task, in any of the `variants`
     that the script makes of them.
     """
-    parser = Parser(description=description, usage="%(prog)s [options]").add_flags(groups)
+    opening = f"{description or ''}\nWhat you do not give is taken from {config.parent.name}/{config.name}."
+    options = [o if o.is_switch else o._replace(default=None) for o in helptext.options_of(groups)]
+    parser = Parser(lambda: helptext.page(opening, {"Config": CONFIG_HELP} | helptext.sections(options)))
+    parser.add_flags(groups)
     values = parser.with_config(parser.parse_args(defaults=False).as_dict(), config)
     usual, settings = given(Settings, parser.with_config({}, config)), pick(Settings, values)
     changed = [
@@ -139,14 +133,10 @@ def given(group: Any, values: Mapping[str, Any]) -> dict[str, Any]:
 
 def exit_status(main: Callable[[], Any]) -> int:
     """Run `main`, showing its messages. Bad input gives a message and status 2, not a traceback."""
-    logger, handler = logging.getLogger("pyg_course"), logging.StreamHandler(sys.stdout)
-    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
-    logger.addHandler(handler)
-    logger.propagate = False  # a library may give the root logger a handler, which would repeat each line
     # The libraries make a million objects that live to the end; scanning them again and again costs a second.
     gc.set_threshold(50_000)
     try:
-        with sure_interrupt():
+        with showing_messages(), sure_interrupt():
             main()
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
@@ -162,7 +152,4 @@ def exit_status(main: Callable[[], Any]) -> int:
     except KeyboardInterrupt:
         print("Interrupted. To go on with a training run, repeat the command with --resume.", file=sys.stderr)
         return 130
-    finally:
-        logger.removeHandler(handler)
-        logger.propagate = True
     return 0

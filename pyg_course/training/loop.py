@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ from tqdm import tqdm
 
 from pyg_course.errors import InputError
 from pyg_course.interrupts import deferred_interrupt
+from pyg_course.messages import in_notebook
 from pyg_course.models import Model
 from pyg_course.settings import NETWORK, Settings, warn_if_idle
 from pyg_course.tasks import Task, settings_of, task_for
@@ -52,7 +54,7 @@ def fit(
         loader: A neighbour or cluster loader over `data`, ours or PyG's, or the name of one to build.
         settings: How to train a module of your own. Our models bring theirs.
         checkpoint: A file that is kept up to date. If it exists, training goes on from there.
-        progress: Whether to show a progress bar; by default, only on a terminal.
+        progress: Whether to show a progress bar; by default, only on a terminal or in a notebook.
         after_epoch: Called after each epoch, for instance to record predictions.
         overrides: Training settings, such as `epochs=50`.
     """
@@ -171,9 +173,10 @@ class _Trainer:
     def run(self, show: bool | None, after_epoch: Callable[[], Any] | None) -> None:
         history, hide = self.progress.history, None if show is None else not show
         step = self.wrap(self._step)  # not kept on self, where the cycle would hold the data after `fit`
-        bar = tqdm(
-            total=self.settings.epochs, initial=len(history.loss), unit="epoch", leave=False, disable=hide
-        )
+        shown: dict[str, Any] = {"disable": hide}
+        if in_notebook():  # which is no terminal, and shows stderr as an alarm
+            shown = {"disable": bool(hide), "file": sys.stdout, "delay": 1, "mininterval": 0.5}
+        bar = tqdm(total=self.settings.epochs, initial=len(history.loss), unit="epoch", leave=False, **shown)
         with bar, deferred_interrupt(self.path is not None) as self.interrupted:
             while not self.progress.finished:
                 epoch = len(history.loss) + 1
