@@ -33,9 +33,10 @@ def claim_folder(request: TrainingRequest) -> runs.RunFolder:
 def read(
     files: GraphFiles, columns: Columns, schema: Schema | None = None, question: str | None = None
 ) -> NamedGraph:
-    graph = read_graph(files.edges, files.nodes, columns, schema, question).in_unit_weights()
+    """For training, with the weights in their typical unit."""
+    graph = read_graph(files.edges, files.nodes, columns, schema, question)
     log.info("\n".join(graph.notes))
-    return graph
+    return graph if schema else graph.in_unit_weights()
 
 
 def without_labels(graph: NamedGraph) -> NamedGraph:

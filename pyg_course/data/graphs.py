@@ -2,7 +2,7 @@
 
 import copy
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,7 @@ class NamedGraph:
     ids: np.ndarray
     schema: Schema
     notes: list[str]
+    given_ids: dict[str, list[pd.Series]] = field(default_factory=dict)  # for `with_given_ids`
 
     @property
     def rows(self) -> np.ndarray:
@@ -51,6 +52,11 @@ class NamedGraph:
         """As the edge list spells them, where user 1 and item 1 are both 1."""
         side = self.schema.marked_side
         return self.ids if side is None else sides.unmarked(self.ids, self.schema.end_columns[side])
+
+    def marked_ids(self, plain: Any, side: int) -> np.ndarray:
+        """The reverse, for ids of one side."""
+        ids = np.asarray(plain, dtype=object)
+        return sides.marked(ids, self.schema.end_columns[side]) if side == self.schema.marked_side else ids
 
     def named_classes(self, target: Target) -> "NamedGraph":
         """With names for the classes of a `Data`, which only numbers them."""
@@ -86,7 +92,9 @@ def read_graph(
         if nodes is not None:
             raise InputError("A Data brings its own x and y. Leave out the node table, or give an edge list.")
         data, schema, notes = read_data(edges, columns, schema, question == "links")
-        return NamedGraph(data, np.arange(data.num_nodes).astype(str).astype(object), schema, notes)
+        numbers = pd.Series(range(data.num_nodes))
+        given = {name: [numbers] for name in ("id", "source", "target")}
+        return NamedGraph(data, numbers.to_numpy().astype(str).astype(object), schema, notes, given)
 
     trained, format_1 = (schema.columns, schema.format_1) if schema else (DEFAULT_COLUMNS, False)
     edge_list, table, network_ids = _open(edges, nodes, columns, trained, format_1)
@@ -150,7 +158,15 @@ def read_graph(
             f"{len(ids) - table.size:,} nodes are not in the node table, so their features are filled in: "
             f"{listed(ids[table.size :], 3)}."
         )
-    return NamedGraph(data, ids, fitted, notes + edge_list.table.notes + (table.notes if table else []))
+    notes += edge_list.table.notes + (table.notes if table else [])
+    return NamedGraph(data, ids, fitted, notes, _given_ids(edges, edge_list, table, id_column))
+
+
+def read_node_table(edges: Any, nodes: Source | None, columns: Columns, schema: Schema) -> Table | None:
+    """The table that `read_graph` took the nodes from."""
+    return (
+        None if isinstance(edges, Data) else _open(edges, nodes, columns, schema.columns, schema.format_1)[1]
+    )
 
 
 def read_pairs(source: Source, graph: NamedGraph, columns: Columns = DEFAULT_COLUMNS) -> torch.Tensor:
@@ -193,6 +209,21 @@ def _open(
     edge_list.table.notes += notes
     expected = [columns.id, trained.id, *columns.target, *trained.target, *ID_NAMES, *SPLIT_NAMES]
     return edge_list, None if nodes is None else Table(nodes, "node", expected, label=node_label), network_ids
+
+
+def _given_ids(
+    source: Any, edges: EdgeList, table: Table | None, id_column: str | None
+) -> dict[str, list[pd.Series]]:
+    first, second = map(edges.table.given, edges.end_columns)
+    listed = table.given(id_column) if table else []
+    if hasattr(source, "is_multigraph"):
+        first = second = [pd.Series(list(source))]
+        listed = listed * (id_column != graph_files.ID)
+    return {
+        "id": listed + first + second,
+        "source": first + listed + second,
+        "target": second + listed + first,
+    }
 
 
 def _check_ignored(columns: Columns, edges: Table, nodes: Table | None) -> None:

@@ -1,9 +1,10 @@
 """Tables of SMILES strings as graphs, and the scaffold split."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import torch
 from torch_geometric.data import Batch, Data
 
@@ -35,6 +36,7 @@ class NamedGraphs:
         smiles: For each graph, if it came from one.
         schema: What must travel with a model.
         notes: What reading did.
+        given_ids: For `with_given_ids`.
     """
 
     graphs: list[Data]
@@ -44,6 +46,7 @@ class NamedGraphs:
     smiles: list[str] | None
     schema: Schema
     notes: list[str]
+    given_ids: dict[str, list[pd.Series]] = field(default_factory=dict)
 
     def twins(self, union: Batch) -> np.ndarray:
         """For each graph of their union, its first copy. A molecule's stereoisomers count as copies."""
@@ -110,6 +113,7 @@ def read_molecules(
         schema=schema
         or Schema(found, targets, molecule_features=features, target_notations=notations, **widths),
         notes=notes + table.notes,
+        given_ids={"id": table.given(id_column or smiles_column)},
     )
 
 

@@ -55,18 +55,22 @@ def side_to_mark(edges: EdgeList, table: Table | None, columns: Columns) -> Lite
     return 0 if named[0] else 1
 
 
-def separated(edges: EdgeList, marked: int | None, marks: tuple[str, str]) -> EdgeList:
-    """With the ids of the `marked` side as "COLUMN:id", so that user 1 and item 1 are two nodes."""
+def separated(edges: EdgeList, side: int | None, marks: tuple[str, str]) -> EdgeList:
+    """With the ids of that `side` as "COLUMN:id", so that user 1 and item 1 are two nodes."""
     sides = _sides(edges)
-    if marked is None:
+    if side is None:
         for place in sides[0][_shared(edges, *sides)][:1]:
             problem = f"{edges.ids[place]!r} is in both columns, but the model was trained on two sides."
             raise edges.error(int(place), f"{problem} Rename one, or train anew.")
         return edges
-    names = [edges.ids[side] for side in sides]
-    names[marked] = f"{marks[marked]}:" + names[marked]
+    names = [edges.ids[each] for each in sides]
+    names[side] = marked(names[side], marks[side])
     ends = [np.searchsorted(sides[k], edges.ends[k]) + k * len(sides[0]) for k in (0, 1)]
     return replace(edges, ids=np.concatenate(names), ends=np.stack(ends).astype(edges.ends.dtype))
+
+
+def marked(ids: np.ndarray, mark: str) -> np.ndarray:
+    return f"{mark}:" + ids
 
 
 def unmarked(ids: np.ndarray, mark: str) -> np.ndarray:

@@ -47,6 +47,7 @@ class Opened:
     notes: list[str] = field(default_factory=list)
     has_header: bool = True
     layout: Layout | None = None  # of a text file
+    given: Callable[[int], pd.Series] | None = None  # a column in its own type, where the source has types
 
 
 def existing_file(source: str | os.PathLike[str]) -> Path:
@@ -85,7 +86,7 @@ def open_frame(frame: pd.DataFrame, label: str) -> Opened:
         columns.insert(0, pd.Series(list(frame.index)))
     if not columns:
         raise InputError(f"{label} is empty. Give a table with at least one row.")
-    return Opened(names, ArrayStore(list(map(_storable, columns))))
+    return Opened(names, ArrayStore(list(map(storable, columns))), given=columns.__getitem__)
 
 
 def open_file(path: Path, holds: str, expected: set[str], header: bool | HeaderRule) -> Opened:
@@ -101,7 +102,7 @@ def open_file(path: Path, holds: str, expected: set[str], header: bool | HeaderR
         return _open_text(path, expected, header)
 
 
-def _storable(column: pd.Series) -> np.ndarray:
+def storable(column: pd.Series) -> np.ndarray:
     if column.dtype.kind == "f":
         return column.to_numpy(np.float64 if column.dtype.itemsize > 4 else np.float32, na_value=np.nan)
     if column.dtype.kind in "iu" and not column.hasnans:
@@ -118,7 +119,11 @@ def _open_parquet(path: Path) -> Opened:
     aliases = ", ".join(f"c{i}" for i in range(len(file.columns)))
     file.create_view("file")
     db.execute(f"CREATE TABLE cells AS FROM file AS renamed({aliases})")
-    return Opened(file.columns, DatabaseStore(db))
+    return Opened(
+        file.columns,
+        DatabaseStore(db),
+        given=lambda i: db.execute(f"SELECT DISTINCT c{i} FROM cells").df().iloc[:, 0],
+    )
 
 
 def _open_workbook(path: Path, holds: str, expected: set[str], header: bool | HeaderRule) -> Opened:

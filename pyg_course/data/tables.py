@@ -39,7 +39,7 @@ class Table:
             self.label = str(source)
             opened = open_file(existing_file(source), holds, {name_key(n) for n in expected if n}, header)
         self.store, self.size, self.notes = opened.store, opened.store.size, opened.notes
-        self.has_header, self.layout = opened.has_header, opened.layout
+        self.has_header, self.layout, self._given = opened.has_header, opened.layout, opened.given
         self.names = [name.strip() or f"unnamed{i + 1}" for i, name in enumerate(opened.names)]
         self.position = {name: i for i, name in enumerate(self.names)}
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
@@ -73,6 +73,10 @@ class Table:
     def text(self, name: str, rows: int | None = None) -> np.ndarray:
         """The cells, or the first `rows`, without their padding; a blank one is the empty string."""
         return self.store.text(self.position[name], rows)
+
+    def given(self, name: str | None) -> list[pd.Series]:
+        """The column in its own type, if the source has types."""
+        return [self._given(self.position[name])] if self._given and name else []
 
     @cached_property
     def _by_key(self) -> dict[str, str]:

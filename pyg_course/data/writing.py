@@ -9,6 +9,7 @@ import pandas as pd
 
 from pyg_course.data.stores import connect
 
+ENDINGS = (".csv", ".csv.gz", ".parquet")
 FORMULA = re.compile(r"[\t\r\n]|\s*[-+=@＝＋－＠]")
 PLAIN_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
