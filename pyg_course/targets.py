@@ -5,6 +5,28 @@ from typing import Any
 
 
 @dataclass(frozen=True)
+class Interval:
+    """Around a predicted number p, from p − below × scale(p) to p + above × scale(p), and never under `floor`."""
+
+    below: float
+    above: float
+    start: float = 0.0
+    growth: float = 0.0
+    floor: float | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.below >= 0 and self.above >= 0 and self.growth >= 0):
+            raise ValueError("an interval has a negative width")
+
+    def scale(self, predicted: Any) -> Any:
+        return 1 + self.growth * (predicted - self.start).clip(0)
+
+    def ends(self, predicted: Any) -> tuple[Any, Any]:
+        lower, upper = (predicted + side * self.scale(predicted) for side in (-self.below, self.above))
+        return lower if self.floor is None else lower.clip(predicted.clip(None, self.floor)), upper
+
+
+@dataclass(frozen=True)
 class Target:
     """One column to predict: a class if `classes` names them, else a number.
 
@@ -14,6 +36,7 @@ class Target:
     `positive` is the position of the class that precision and recall are about; of two, by default the
     second. With a `threshold`, that class is predicted wherever its probability reaches it.
     A table's numbers travel less their `offset`, where float32 could not otherwise tell them apart.
+    A run gives a number its `interval`.
     """
 
     name: str = "y"
@@ -21,6 +44,7 @@ class Target:
     positive: int | None = None
     threshold: float | None = None
     offset: float = 0.0
+    interval: Interval | None = None
 
     def __post_init__(self) -> None:
         if self.positive is not None and not 0 <= self.positive < len(self.classes or ()):

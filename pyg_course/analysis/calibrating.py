@@ -11,7 +11,7 @@ from scipy.special import log_softmax, softmax
 from torch import Tensor
 
 from pyg_course import Target
-from pyg_course.tasks.scores import by_target, class_probabilities
+from pyg_course.tasks.scores import by_target, class_probabilities, known_parts
 
 _FLOOR = 1e-5  # keeps the logarithm finite, and the order
 _LEAST_WEIGHT = 0.1  # a member with less is not worth its time
@@ -47,14 +47,6 @@ class Calibration:
     def _logits(self, target: Target, part: np.ndarray) -> np.ndarray:
         logits = self.sharpness * np.log(class_probabilities(target, part).clip(0) + _FLOOR)
         return logits if target.multiclass else logits + np.array([0, self.shift])
-
-
-def known_parts(
-    targets: Sequence[Target], predictions: Tensor, y: Tensor
-) -> list[tuple[Target, np.ndarray, np.ndarray]]:
-    """Each target with its predictions and labels, on the rows that have one."""
-    each = zip(by_target(targets, predictions), y.double().numpy().T, strict=True)
-    return [(target, part[~np.isnan(truth)], truth[~np.isnan(truth)]) for (target, part), truth in each]
 
 
 def calibrated(targets: Sequence[Target], calibrations: Sequence[Calibration], predictions: Tensor) -> Tensor:

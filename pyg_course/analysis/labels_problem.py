@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from pyg_course import InputError, Target, plots, separation
-from pyg_course.analysis.calibrating import Squash, errors, known_parts
+from pyg_course.analysis.calibrating import Squash, errors
 from pyg_course.analysis.predictors import Blend, Predictor
 from pyg_course.analysis.predictors.blend import Squashes, squashed
 from pyg_course.data.cells import label_key
@@ -21,6 +21,7 @@ from pyg_course.errors import listed
 from pyg_course.runs import RunFolder
 from pyg_course.runs.metrics import Scores
 from pyg_course.tasks.judge import Judge
+from pyg_course.tasks.scores import known_parts
 
 log = logging.getLogger(__name__)
 MAX_CLASSES = 1000  # each takes a column of every network's output, and of predictions.csv

@@ -75,7 +75,12 @@ class _LinksProblem:
 
     def data(self, seed: int) -> Any:
         if seed != self.seed:
-            links = split_links(self.graph.data, seed=seed, two_sided="is_target" in self.graph.data)
+            data, timeline = self.graph.data, self.graph.named.timeline
+            links = split_links(
+                data, seed=seed, two_sided="is_target" in data, held_out=timeline and timeline.later
+            )
+            if timeline:  # without what later rows add to an old link: more weight, or the way back
+                links.graph.update(timeline.past)
             self.seed, self.split = seed, PreparedGraph(self.graph.named, links)
             self.wanted = {
                 name: self._wanted(getattr(links, name).positive, seed) for name in ("validation", "test")

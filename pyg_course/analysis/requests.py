@@ -253,7 +253,16 @@ class GraphsRequest(TrainingRequest):
 
     @classmethod
     def idle(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
-        of_tables = ("target", "id", "split_column", "smiles_column", "header", "ignore", "features")
+        of_tables = (
+            "target",
+            "id",
+            "split_column",
+            "time_column",
+            "smiles_column",
+            "header",
+            "ignore",
+            "features",
+        )
         return OF_EDGES + (of_tables if options.get("tu") is not None else ())
 
 

@@ -12,7 +12,7 @@ import torch
 from torch_geometric.data import Data
 
 from pyg_course.columns import Columns
-from pyg_course.data import graph_files, sides
+from pyg_course.data import graph_files, sides, times
 from pyg_course.data.edges import EdgeList, merge_edges, read_edge_list
 from pyg_course.data.features import encode_features, fit_features
 from pyg_course.data.ids import find_ids, first_unusable, merge_spellings
@@ -25,7 +25,7 @@ from pyg_course.data.tables import Table
 from pyg_course.data.tensors import read_data
 from pyg_course.data.totals import EdgeTotals
 from pyg_course.data.weights import Weighting, read_weights
-from pyg_course.errors import InputError, listed
+from pyg_course.errors import InputError, Worry, listed
 from pyg_course.splits import MASKS
 from pyg_course.targets import Target
 
@@ -41,6 +41,8 @@ class NamedGraph:
     schema: Schema
     notes: list[str]
     given_ids: dict[str, list[pd.Series]] = field(default_factory=dict)  # for `with_given_ids`
+    listed: int | None = None  # the first so many nodes are the node table's
+    timeline: times.Timeline | None = None  # for links with a time column
 
     @property
     def rows(self) -> np.ndarray:
@@ -66,9 +68,12 @@ class NamedGraph:
         """As models see it: with the typical training weight as 1, so that its unit does not matter."""
         if self.schema.weighting is None:
             return self
-        data = copy.copy(self.data)
-        data.edge_weight = data.edge_weight / self.schema.weighting.typical
-        return replace(self, data=data)
+        typical = self.schema.weighting.typical
+        data, past = (
+            each and copy.copy(each).update({"edge_weight": each.edge_weight / typical})
+            for each in (self.data, self.timeline and self.timeline.past)
+        )
+        return replace(self, data=data, timeline=self.timeline and self.timeline._replace(past=past))
 
 
 def read_graph(
@@ -91,17 +96,21 @@ def read_graph(
     if isinstance(edges, Data):
         if nodes is not None:
             raise InputError("A Data brings its own x and y. Leave out the node table, or give an edge list.")
+        if columns.time_column:
+            raise InputError("A Data has no columns, so no time_column. Give tables, or set its masks.")
         data, schema, notes = read_data(edges, columns, schema, question == "links")
         numbers = pd.Series(range(data.num_nodes))
         given = {name: [numbers] for name in ("id", "source", "target")}
         return NamedGraph(data, numbers.to_numpy().astype(str).astype(object), schema, notes, given)
 
     trained, format_1 = (schema.columns, schema.format_1) if schema else (DEFAULT_COLUMNS, False)
+    if time_column := columns.time_column:  # it is no end, weight or feature
+        columns = replace(columns, ignore=[*columns.ignore, time_column])
     edge_list, table, network_ids = _open(edges, nodes, columns, trained, format_1)
     if schema:
         columns = replace(columns, directed=trained.directed, two_sided=bool(trained.two_sided))
     else:
-        _check_ignored(columns, edge_list.table, table)
+        _check_named(columns, edge_list, table, question == "links")
         columns = replace(
             columns, two_sided=sides.choose_sides(edge_list, columns.two_sided, question == "links")
         )
@@ -124,6 +133,10 @@ def read_graph(
     if schema and schema.weighting:
         place = f"{edge_list.table.label}, column {weight_column!r}"
         schema.weighting.check(data.edge_weight.numpy(), edge_list.table.size, place)
+    timeline, edge_times = None, question == "links" and edge_list.table.find(time_column)
+    if edge_times:
+        timeline = times.split_edges(edge_list.table, edge_times, ends, weights, columns.directed)
+        found = replace(found, time_column=None)
     if table:
         fitted = _add_node_table(data, table, found, fitted, is_trained=schema is not None)
     elif fitted.num_features:
@@ -146,7 +159,11 @@ def read_graph(
         data.x = torch.cat([data.x, torch.from_numpy(totals)], dim=1)
     fitted.marked_side = marked
 
-    used = [*taken[:3], *map(edge_list.table.find, fitted.edge_totals.columns if fitted.edge_totals else [])]
+    used = [
+        edge_times,
+        *taken[:3],
+        *map(edge_list.table.find, fitted.edge_totals.columns if fitted.edge_totals else []),
+    ]
     weighted_by = f", weighted by {weight_column!r}" if weight_column else ""
     notes = [f"{len(ids):,} nodes; {edge_note}. Edges join {first!r} to {second!r}{weighted_by}."]
     if id_column:
@@ -154,12 +171,12 @@ def read_graph(
     if unused := [name for name in edge_list.table.names if name not in used]:
         notes.append(f"Edge columns left out: {listed(unused)}. --weight-column names one to use as weights.")
     if table and len(ids) > table.size:
-        notes.append(
-            f"{len(ids) - table.size:,} nodes are not in the node table, so their features are filled in: "
-            f"{listed(ids[table.size :], 3)}."
-        )
+        note = f"{len(ids) - table.size:,} nodes are not in the node table, so their features are filled in"
+        is_odd = fitted.num_features and not columns.two_sided and len(ids) > 1.1 * table.size
+        notes.append((Worry if is_odd else str)(f"{note}: {listed(ids[table.size :], 3)}."))
     notes += edge_list.table.notes + (table.notes if table else [])
-    return NamedGraph(data, ids, fitted, notes, _given_ids(edges, edge_list, table, id_column))
+    given = _given_ids(edges, edge_list, table, id_column)
+    return NamedGraph(data, ids, fitted, notes, given, table.size if table else None, timeline)
 
 
 def read_node_table(edges: Any, nodes: Source | None, columns: Columns, schema: Schema) -> Table | None:
@@ -226,7 +243,30 @@ def _given_ids(
     }
 
 
-def _check_ignored(columns: Columns, edges: Table, nodes: Table | None) -> None:
+def _check_named(columns: Columns, edge_list: EdgeList, nodes: Table | None, lists_links: bool) -> None:
+    """That each flag names a column of the right table."""
+    edges = edge_list.table
+    for name in (name for name in columns.target if not (nodes and nodes.find(name))):
+        is_of_edges = edges.find(name) not in (None, *edge_list.end_columns)
+        if lists_links:
+            raise InputError(
+                "Predicting a column of the edge table, such as a rating, is not supported. "
+                f"`links` suggests which links are missing: leave out --target {name!r}."
+            )
+        if is_of_edges:
+            raise InputError(
+                f"{name!r} is a column of {edges.label}, and predicting an edge column is not supported. "
+                "--target names a column of the node table."
+            )
+    if name := columns.time_column:
+        timed, other = (edges, nodes) if lists_links else (nodes, edges)
+        if other and other.find(name) and not (timed and timed.find(name)):
+            what = "`links` holds out edges" if lists_links else "labelled nodes are held out"
+            raise InputError(
+                f"{name!r} is a column of {other.label}, but {what}. "
+                f"Give each {'edge' if lists_links else 'node'} a time, or leave out --time-column."
+            )
+        (timed or edges).require(name, "Check --time-column.")
     for name in columns.ignore:
         if not edges.find(name):
             (nodes or edges).require(name, "Check --ignore.")
@@ -286,10 +326,7 @@ def _add_node_table(data: Data, table: Table, columns: Columns, schema: Schema, 
             f"{table.label}: {columns.id!r} cannot be both id and target. Check --id and --target."
         )
     ignored = [name for name in map(table.find, columns.ignore) if name]
-    given_split = columns.split_column
-    if is_trained:
-        given_split = table.find(given_split, schema.columns.split_column)
-    split_column, split = read_split(table, given_split, [*target_names, *ignored])
+    split_column, split = read_split(table, columns, schema if is_trained else None, labels)
     if is_trained:
         blocks = encode_features(table, schema.encoders, columns.ignore)
     else:
@@ -311,7 +348,6 @@ def _add_node_table(data: Data, table: Table, columns: Columns, schema: Schema, 
     if targets:
         data.y = torch.from_numpy(np.pad(labels, [(0, extra), (0, 0)], constant_values=np.nan))
     if split is not None:
-        usable = ~np.isnan(labels).all(axis=1) if targets else True
         for part, name in enumerate(MASKS.values()):
-            data[name] = torch.from_numpy(np.pad((split == part) & usable, (0, extra)))
+            data[name] = torch.from_numpy(np.pad(split == part, (0, extra)))
     return schema

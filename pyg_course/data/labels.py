@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pyg_course.columns import Columns
+from pyg_course.data import times
 from pyg_course.data.cells import UNKNOWN, Column, label_key
 from pyg_course.data.numbers import Amounts, Notation, read_numbers
 from pyg_course.data.schema import Schema
@@ -65,8 +66,32 @@ def describe_targets(targets: list[Target], labels: np.ndarray) -> list[str]:
     ]
 
 
-def read_split(table: Table, given: str | None, taken: list[str]) -> tuple[str | None, np.ndarray | None]:
-    """The split column's name, and per row 0 (train), 1 (validation), 2 (test) or -1 (none)."""
+def read_split(
+    table: Table, columns: Columns, trained: Schema | None, labels: np.ndarray
+) -> tuple[str | None, np.ndarray | None]:
+    """The split column's name, and per row 0 (train), 1 (validation), 2 (test) or -1 (none, or no label)."""
+    given = (
+        table.find(columns.split_column, trained.columns.split_column) if trained else columns.split_column
+    )
+    targets = trained.columns.target if trained else columns.target
+    name, split = _split_column(table, given, list(map(table.find, [*targets, *columns.ignore])))
+    labelled = ~np.isnan(labels).all(axis=1) if labels.size else np.ones(table.size, bool)
+    if columns.time_column and not trained:
+        if given:
+            raise InputError("--time-column and --split-column are two ways to split. Leave out one.")
+        return name, times.split_rows(
+            table, table.require(columns.time_column, "Check --time-column."), labelled
+        )
+    if split is None:
+        return None, None
+    train, validation, test = np.bincount(split + 1, minlength=4)[1:]
+    table.notes.append(f"Split from {name!r}: {train:,} train, {validation:,} validation, {test:,} test.")
+    return name, np.where(labelled, split, -1)
+
+
+def _split_column(
+    table: Table, given: str | None, taken: list[str | None]
+) -> tuple[str | None, np.ndarray | None]:
     found = [table.require(given, "Check --split-column.")] if given else map(table.find, SPLIT_NAMES)
     splits: dict[str, np.ndarray] = {}
     for name in found:
@@ -85,8 +110,6 @@ def read_split(table: Table, given: str | None, taken: list[str]) -> tuple[str |
             raise InputError(
                 f"{table.label}: {listed(splits)} split the rows differently. Name one with --split-column."
             )
-        train, validation, test = np.bincount(split + 1, minlength=4)[1:]
-        table.notes.append(f"Split from {name!r}: {train:,} train, {validation:,} validation, {test:,} test.")
         return name, split
     return None, None
 

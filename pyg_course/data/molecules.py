@@ -17,7 +17,7 @@ from pyg_course.data.schema import Schema
 from pyg_course.data.sources import Source
 from pyg_course.data.tables import Table
 from pyg_course.data.twins import twin_groups
-from pyg_course.errors import InputError, listed
+from pyg_course.errors import InputError, Worry, listed
 
 SMILES_NAMES = ("smiles", "canonical smiles", "isomeric smiles", "smile", "smi")
 ID_NAMES = ("id", "mol id", "molecule id", "compound id", "chembl id", "cid", "name", "compound")
@@ -87,10 +87,7 @@ def read_molecules(
             graph.y = torch.tensor(labels[row : row + 1])
 
     target_names = [target.name for target in targets]
-    given_split = table.find(columns.split_column, trained.split_column) if schema else columns.split_column
-    split_column, split = read_split(table, given_split, target_names + columns.ignore)
-    if split is not None and targets:
-        split[np.isnan(labels).all(axis=1)] = -1
+    split_column, split = read_split(table, columns, schema, labels)
     id_column = _id_column(table, columns, trained)
     found = replace(
         columns, target=target_names, id=id_column, smiles_column=smiles_column, split_column=split_column
@@ -100,10 +97,8 @@ def read_molecules(
     notes = [f"{len(graphs):,} molecules from column {smiles_column!r} of {table.label}{named_by}."]
     if skipped := np.setdiff1d(np.arange(table.size), rows).tolist():
         numbers = listed([row + 1 for row in skipped], MAX_LISTED_ROWS)
-        notes.append(
-            f"{len(skipped):,} invalid or empty SMILES skipped, the first being {smiles[skipped[0]]!r}. "
-            f"Data rows: {numbers}."
-        )
+        what = f"{len(skipped):,} invalid or empty SMILES skipped, the first being {smiles[skipped[0]]!r}"
+        notes.append(Worry(f"{what}. Data rows: {numbers}."))
     return NamedGraphs(
         graphs,
         ids=table.text(id_column) if id_column else smiles,

@@ -11,8 +11,8 @@ import torch
 from pyg_course.data.graph_set import GraphSet
 from pyg_course.data.graphs import NamedGraph
 from pyg_course.data.molecules import NamedGraphs, scaffold_split
-from pyg_course.errors import InputError
-from pyg_course.splits import MASKS, TEST, TRAIN, VALIDATION
+from pyg_course.errors import InputError, Worry
+from pyg_course.splits import MASKS, TEST, TRAIN, VALIDATION, held_out_share
 from pyg_course.targets import Target
 
 log = logging.getLogger(__name__)
@@ -37,6 +37,10 @@ def split_graphs(named: NamedGraphs, scaffolds: bool = False, seed: int = 0) -> 
     graphs, given = GraphSet(named.graphs), named.split
     if graphs.y is None or not named.schema.targets:
         raise InputError("there is nothing to predict; name a column with --target")
+    if scaffolds and named.schema.columns.time_column:
+        raise InputError(
+            "--time-column and --split scaffold are two ways to split; pass --split random, or no time"
+        )
     if scaffolds and given is None:
         if named.smiles is None:
             raise InputError("a scaffold split needs SMILES; use --split random")
@@ -46,7 +50,9 @@ def split_graphs(named: NamedGraphs, scaffolds: bool = False, seed: int = 0) -> 
     note = f"{(twins != np.arange(len(twins))).sum():,} rows repeat the graph of an earlier one"
     if seen := np.isin(twins[split > TRAIN], twins[split == TRAIN]).sum():
         named.notes.append(
-            f"{note}. The given split holds out {seen:,} that are also in training, which flatters the scores."
+            Worry(
+                f"{note}. The split holds out {seen:,} that are also in training, which flatters the scores."
+            )
         )
         log.warning(named.notes[-1])
     elif len(set(twins)) < len(twins):
@@ -87,7 +93,7 @@ def stratified_split(
     )
     order = np.lexsort((random.random(len(rows)), strata))
     spare = rows[order[np.flatnonzero(np.diff(strata[order]) == 0) + 1]]  # all but the first of each stratum
-    every = 10 if len(rows) >= 1000 else 5
+    every = round(1 / held_out_share(len(rows)))
     split[spare[::every]] = VALIDATION
     if given is None:
         split[spare[every // 2 :: every]] = TEST

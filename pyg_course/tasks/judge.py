@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch_geometric.utils import index_to_mask
 
 from pyg_course.models import Objective
 from pyg_course.splits import MASKS
 from pyg_course.targets import Target
+from pyg_course.tasks.intervals import fit_interval
 from pyg_course.tasks.node_task import only, split_rows
-from pyg_course.tasks.scores import by_target, prediction_scores, selection_score
+from pyg_course.tasks.scores import known_parts, prediction_scores, selection_score
 
 
 class Judge:
@@ -49,17 +52,23 @@ class Judge:
         )
 
     def held_out(
-        self, predictions: Tensor, targets: Sequence[Target] | None = None
+        self, predictions: Tensor, targets: Sequence[Target], split: str | None = None
     ) -> list[tuple[Target, np.ndarray, np.ndarray]]:
-        """Each target with its truth and predictions, on the last split."""
-        rows = self.rows[self.splits[-1]]
-        found = zip(
-            by_target(targets or self.targets, predictions[rows]), self.y[rows].numpy().T, strict=True
-        )
+        """`known_parts` on a split, by default the last."""
+        rows = self.rows.get(split or self.splits[-1], torch.arange(0))
+        return known_parts(targets, predictions[rows], self.y[rows])
+
+    def with_intervals(self, predictions: Tensor, targets: Sequence[Target]) -> list[Target]:
+        """Each number that has validation rows gets one."""
+        each = zip(self.held_out(predictions, targets, "validation"), self.training_labels.t(), strict=True)
         return [
-            (target, truth[known], part[known])
-            for (target, part), truth in found
-            if (known := ~np.isnan(truth)).any()
+            replace(
+                target,
+                interval=fit_interval(part[:, 0], truth, None if target.offset or (y < 0).any() else 0.0),
+            )
+            if len(truth) and not target.classes
+            else target
+            for (target, part, truth), y in each
         ]
 
     def note(self) -> str:

@@ -11,6 +11,7 @@ from pyg_course.data.tensors import looks_two_sided, target_side
 from pyg_course.errors import InputError
 from pyg_course.graph import Adjacency
 from pyg_course.graph.unordered import key_pairs, pair_keys
+from pyg_course.splits import LINK_SHARES
 from pyg_course.tasks.scores import link_scores
 
 
@@ -67,7 +68,12 @@ def source_first(pairs: Tensor, is_target: Tensor | None) -> Tensor:
 
 
 def split_links(
-    data: Data, validation: float = 0.05, test: float = 0.1, seed: int = 0, two_sided: bool | None = None
+    data: Data,
+    validation: float = LINK_SHARES[0],
+    test: float = LINK_SHARES[1],
+    seed: int = 0,
+    two_sided: bool | None = None,
+    held_out: tuple[Tensor, Tensor] | None = None,
 ) -> LinkSplit:
     """Hold out shares of the unordered pairs, each with as many non-edges (fewer in a nearly complete graph).
 
@@ -75,6 +81,7 @@ def split_links(
     In a `two_sided` graph, each pair is a source and a target, in that order. The targets are those that
     `data.is_target` marks, or else the second row of `edge_index`. By default, a graph is two-sided if it
     has `is_target`, or if no node is in both rows and each row has several.
+    `held_out` names the linked pairs [2, P] for validation and for the test, in place of random shares.
     """
     if not (validation > 0 and test > 0 and validation + test < 1):
         raise InputError(
@@ -87,22 +94,26 @@ def split_links(
     is_target = (
         target_side(sided).cpu() if (looks_two_sided(sided) if two_sided is None else two_sided) else None
     )
-    sizes, free = (
-        [max(1, round(share * len(keys))) for share in (validation, test)],
-        count_non_edges(keys, nodes, is_target),
-    )
+    free = count_non_edges(keys, nodes, is_target)
+    sizes = [max(1, round(share * len(keys))) for share in (validation, test)]
+    sizes = sizes if held_out is None else [pairs.size(1) for pairs in held_out]
     if sum(sizes) >= len(keys) or free < 2:
         raise InputError(
             f"{len(keys)} edge(s) and {free} non-edge(s) are too few to split for link prediction"
         )
-    held_out = keys[random.choice(len(keys), sum(sizes), replace=False)]
+    if held_out is None:
+        hidden = keys[random.choice(len(keys), sum(sizes), replace=False)]
+    else:
+        hidden = pair_keys(torch.cat(held_out, dim=1).cpu(), nodes)
+        if not min(sizes) or torch.isin(keys, hidden).sum() < len(hidden):
+            raise InputError("held_out needs two sets of linked pairs, with no pair twice")
     negative = _non_edges(keys, nodes, is_target, min(sum(sizes), free), random)
     negatives = negative.tensor_split([max(1, negative.size(1) * sizes[0] // sum(sizes))], dim=1)
-    kept = ~torch.isin(pair_keys(edge_index, nodes), held_out.to(edge_index.device))
+    kept = ~torch.isin(pair_keys(edge_index, nodes), hidden.to(edge_index.device))
     on_edges = {name: data[name][kept] for name in ("edge_weight", "edge_attr") if name in data}
     graph = Data(x=data.x, edge_index=edge_index[:, kept], num_nodes=nodes, **on_edges)
     graph.is_target = None if is_target is None else is_target.to(edge_index.device)
-    positives = source_first(key_pairs(held_out, nodes), is_target).split(sizes, dim=1)
+    positives = source_first(key_pairs(hidden, nodes), is_target).split(sizes, dim=1)
     return LinkSplit(graph, *map(Pairs, positives, negatives))
 
 

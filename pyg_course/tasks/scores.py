@@ -59,14 +59,19 @@ def by_target(targets: Sequence[Target], predictions: Tensor) -> list[tuple[Targ
     return [(target, part.numpy()) for target, part in zip(targets, parts, strict=True)]
 
 
+def known_parts(
+    targets: Sequence[Target], predictions: Tensor, y: Tensor
+) -> list[tuple[Target, np.ndarray, np.ndarray]]:
+    """Each target with its predictions and labels, on the rows that have one."""
+    each = zip(by_target(targets, predictions), y.cpu().double().numpy().T, strict=True)
+    return [(target, part[~np.isnan(truth)], truth[~np.isnan(truth)]) for (target, part), truth in each]
+
+
 def prediction_scores(targets: Sequence[Target], predictions: Tensor, y: Tensor) -> dict[str, float]:
     """Each score's mean over the targets that have it; with several targets, also `score/TARGET`."""
     found, each = defaultdict(list), {}
-    for (target, part), truth in zip(
-        by_target(targets, predictions), y.cpu().double().numpy().T, strict=True
-    ):
-        known = ~np.isnan(truth)
-        for name, value in (_target_scores(target, part[known], truth[known]) if known.any() else {}).items():
+    for target, part, truth in known_parts(targets, predictions, y):
+        for name, value in (_target_scores(target, part, truth) if len(truth) else {}).items():
             found[name].append(value)
             each[f"{name}/{target.name}"] = float(value)
     return {name: float(np.mean(values)) for name, values in found.items()} | (

@@ -17,12 +17,12 @@ from pyg_course.analysis.calibrating import (
     best_threshold,
     blend_weights,
     calibrated,
-    known_parts,
 )
 from pyg_course.analysis.predictors.interface import Combination, Predictor
 from pyg_course.data.schema import Schema
 from pyg_course.runs.model_folder import State, checked, require
 from pyg_course.tasks.judge import Judge
+from pyg_course.tasks.scores import known_parts
 
 Squashes = list[Squash | None]  # one for each target
 
