@@ -43,7 +43,7 @@ def test_copies_of_a_molecule_are_held_out_together(tmp_path):
         named.twins(Batch.from_data_list(named.graphs)).tolist() == np.repeat(np.arange(30) * 3, 3).tolist()
     )
     result = pc.run_graphs(table, target="y", out=tmp_path, conv="sum", **QUICK)
-    assert set(np.unique(result.held_out[0][1], return_counts=True)[1]) == {3}
+    assert set(result.held_out_rows.value_counts(["split", "label"])) == {3}
     given = pc.run_graphs(
         table.assign(split=["train", "train", "test"] * 30),
         target="y",

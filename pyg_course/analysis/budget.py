@@ -13,7 +13,7 @@ import torch
 
 from pyg_course import InputError, Settings
 from pyg_course.analysis.predictors import Network
-from pyg_course.data.graphs import NamedGraph
+from pyg_course.data.named_graph import NamedGraph
 from pyg_course.models.structure import POSITION_WIDTH
 from pyg_course.training import choose_device
 

@@ -12,10 +12,10 @@ from torch import Tensor
 
 from pyg_course import Target
 from pyg_course.tasks.scores import by_target, class_probabilities, known_parts
+from pyg_course.tasks.uncertainty import RARE
 
 _FLOOR = 1e-5  # keeps the logarithm finite, and the order
 _LEAST_WEIGHT = 0.1  # a member with less is not worth its time
-_RARE = 0.3
 _ZEROS = 0.3  # with more, a mean of logarithms says little about the mean
 
 
@@ -97,7 +97,7 @@ def best_threshold(target: Target, part: np.ndarray, truth: np.ndarray, is_asked
     if target.positive is None or (truth == target.positive).sum() < 2 or not part.std(0).any():
         return None
     chances, is_positive = class_probabilities(target, part)[:, target.positive], truth == target.positive
-    if not is_asked and is_positive.mean() > _RARE:
+    if not is_asked and is_positive.mean() > RARE:
         return None
     order = np.argsort(-chances, kind="stable")
     ranked, taken = chances[order], np.arange(1, len(truth) + 1)

@@ -75,7 +75,8 @@ class _Show(argparse.Action):
     """Prints `const()` and exits, as --help does."""
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options | {"nargs": 0, "dest": argparse.SUPPRESS, "default": argparse.SUPPRESS})
+        options |= {"nargs": 0, "dest": argparse.SUPPRESS, "default": argparse.SUPPRESS}
+        super().__init__(**options)
 
     def __call__(self, parser: Any, *_: Any) -> None:  # type: ignore[override]
         print(self.const(), end="")

@@ -12,14 +12,16 @@ from pyg_course.analysis.contest import hold_contest
 from pyg_course.analysis.predictors import Predictor
 from pyg_course.analysis.prepared import PreparedGraph
 from pyg_course.analysis.requests import ClustersRequest
-from pyg_course.data.graphs import NamedGraph
+from pyg_course.data.named_graph import NamedGraph
+from pyg_course.errors import Worry
 from pyg_course.runs.memory import remembering
 from pyg_course.runs.metrics import Scores
 from pyg_course.runs.model_folder import Stored
-from pyg_course.runs.result import Result
+from pyg_course.runs.result import Grounds, Result
 from pyg_course.tasks.clustering import group_scores
 
 _MODULARITY_KEPT = 0.8
+_UNSTEADY = 0.6
 
 
 @serves(ClustersRequest)
@@ -27,14 +29,14 @@ def run_clustering(edges: Any, nodes: Any = None, **options: Any) -> Result:
     """Group the nodes into `clusters` groups, or into as many as suit the graph."""
     request = ClustersRequest.of(edges=edges, nodes=nodes, **options)
     folder = steps.claim_folder(request)
-    problem = _ClustersProblem(steps.read(request.files, request.columns))
+    problem = _ClustersProblem(given := steps.read(request.files, request.columns))
     graph, named, count = problem.graph, problem.graph.named, request.clustering.clusters
     if count is not None and not 1 <= count <= len(graph):
         raise InputError(f"--clusters must be between 1 and the {len(graph):,} nodes, not {count}")
 
     entries, rival = recipes.for_clusters(graph, request.settings, count)
     steps.announce(entries, request, folder)
-    winner, _, metrics = hold_contest(problem, entries, rival.name, request, folder)
+    winner, _, metrics, _ = hold_contest(problem, entries, rival.name, request, folder)
 
     table = runs.cluster_table(named, winner.predict(graph).numpy())
     stored = Stored("cluster", named.schema, remembering(winner.state(), named))
@@ -42,8 +44,15 @@ def run_clustering(edges: Any, nodes: Any = None, **options: Any) -> Result:
     notes = named.notes + [
         f"{useful:,} of the {columns:,} features are more alike in neighbours than by chance."
     ] * bool(columns)
+    if winner.model is None:
+        agreement = graph.partition(request.seeds[0]).agreement
+        note = f"Repeated runs agree on the groups at {agreement:.2f}, on a scale from 0 to 1."
+        notes.append(
+            note if agreement > _UNSTEADY else Worry(f"{note} Another seed would give quite different ones.")
+        )
     embedding = problem.points(winner, request.seeds[0])
-    result = Result(metrics, table, stored, notes, named.ids, embedding, winner.history)
+    result = Result(metrics, table, stored, notes, named.ids, embedding, winner.history, Grounds(given))
+    runs.save(folder, result)
     return steps.present(
         folder, result, ("cluster " + table["prediction"].astype(str)).to_numpy(dtype=object)
     )

@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 from pyg_course.analysis.predictors import Predictor
@@ -42,15 +43,22 @@ class Outcome(NamedTuple):
     winner: Any
     network: Any  # the best one, if any was trained
     metrics: dict[str, Any]
+    baselines: dict[str, Any]  # as they were tested with the first seed
 
 
 def hold_contest(
-    problem: Problem, entries: Sequence[Entry], rival: str, request: TrainingRequest, folder: RunFolder
+    problem: Problem,
+    entries: Sequence[Entry],
+    rival: str,
+    request: TrainingRequest,
+    folder: RunFolder,
+    teams: Mapping[str, Sequence[Predictor]] | None = None,
 ) -> Outcome:
     """All run with the first seed; those that are chosen and the baselines then run with the others.
 
     Where validation cannot tell, the first network wins. If the user names the layer, baselines
     are only shown beside it. `rival` names the baseline that a user could write in twenty lines.
+    Each of the `teams` is combined into one more baseline, which is only shown.
     """
     first, *later = request.seeds
     fitted: dict[Predictor, Predictor] = {}
@@ -88,22 +96,32 @@ def hold_contest(
 
     main = next(iter(winner.parts())) if len(shares) == 1 else winner
     trials = [Trial(first, problem.test(winner, first), main.model, main.history)]
-    baselines: dict[str, list[Trial]] = {each.name: [] for each in errors if each.is_baseline}
+    sides = {each.name: [each] for each in fitted if each.is_baseline} | dict(teams or {})
+    members = [each for each in fitted if each.name in shares]
+    baselines: dict[str, list[Trial]] = {name: [] for name in sides}
+    tested: dict[str, Predictor] = {}
     for seed in request.seeds:
-        again = [c for c in fitted if c.is_baseline or c.name in shares]
-        refits = [fitted[c] if seed == first else _fit(c, problem, seed, folder) for c in again]
-        for each in (each for each in refits if each.is_baseline):
-            baselines[each.name].append(Trial(seed, problem.test(problem.combine([each], seed), seed)))
+        wanted = dict.fromkeys(chain(*sides.values(), members))
+        again = {
+            c: fitted[c] if seed == first and c in fitted else _fit(c, problem, seed, folder) for c in wanted
+        }
+        for name, side in sides.items():
+            tested.setdefault(name, combined := problem.combine([again[each] for each in side], seed))
+            baselines[name].append(Trial(seed, problem.test(combined, seed)))
         if seed in later:
-            chosen = problem.combine([each for each in refits if each.name in shares], seed)
-            trials.append(Trial(seed, problem.test(chosen, seed)))
+            trials.append(
+                Trial(seed, problem.test(problem.combine([again[each] for each in members], seed), seed))
+            )
     metrics: dict[str, Any] = summarise(winner.name, trials, baselines) | {
         "candidates": table,
         "rival": rival,
     }
     metrics["chosen"] |= {"structure": winner.state().structure, "members": shares}
     return Outcome(
-        winner, min(trained, key=lambda each: (each.name not in shares, errors[each]), default=None), metrics
+        winner,
+        min(trained, key=lambda each: (each.name not in shares, errors[each]), default=None),
+        metrics,
+        tested,
     )
 
 

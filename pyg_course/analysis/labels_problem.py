@@ -14,12 +14,14 @@ from torch import Tensor
 
 from pyg_course import InputError, Target, plots, separation
 from pyg_course.analysis.calibrating import Squash, errors
+from pyg_course.analysis.contest import Outcome
 from pyg_course.analysis.predictors import Blend, Predictor
 from pyg_course.analysis.predictors.blend import Squashes, squashed
 from pyg_course.data.cells import label_key
 from pyg_course.errors import listed
 from pyg_course.runs import RunFolder
 from pyg_course.runs.metrics import Scores
+from pyg_course.runs.result import Grounds
 from pyg_course.tasks.judge import Judge
 from pyg_course.tasks.scores import known_parts
 
@@ -127,6 +129,11 @@ class LabelsProblem:
         judge = self.judge.training_on(torch.cat([self.judge.rows[split] for split in splits]))
         log.info("Refitting on %s labelled rows.", f"{len(judge.rows['train']):,}")
         return winner.fit(self._data, judge, seed, folder.checkpoint("refit", seed)), judge
+
+    def grounds(self, named: Any, outcome: Outcome) -> Grounds:
+        others = {name: self.predictions(each) for name, each in outcome.baselines.items()}
+        named = replace(named, schema=replace(named.schema, targets=outcome.winner.targets))
+        return Grounds(named, self.judge, self.predictions(outcome.winner), others)
 
     def notes(self, winner: Blend, refitted: Judge) -> list[str]:
         notes = [self.judge.note()]

@@ -169,6 +169,11 @@ def _forest(x: Tensor, target: Target, y: Tensor, seed: int, work: float, most: 
         return forest.fit(np.asfortranarray(x.numpy()), y.numpy())
 
 
+def forest_use(x: Tensor, target: Target, y: Tensor, seed: int, work: float) -> np.ndarray:
+    """Each column's share in a small forest's splits."""
+    return _forest(x, target, y, seed, work, 40).feature_importances_
+
+
 def _trees(learned: Learned) -> Trees:
     return Trees(*(learned[name] for name in Trees._fields))
 
@@ -182,9 +187,7 @@ class KernelRidge(Learner):
         table, target, y, train, validation = examples
         smooth = table.x[train, : table.smooth_width]
         if earlier is None:
-            use = torch.from_numpy(
-                _forest(smooth, target, y[train], seed, 3e7 * effort, 40).feature_importances_
-            )
+            use = torch.from_numpy(forest_use(smooth, target, y[train], seed, 3e7 * effort))
             scale = ((use + 0.3 / len(use)) / 1.3).sqrt().float() / smooth.std(0, correction=0).clamp(
                 min=1e-3
             )

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -18,12 +19,16 @@ from pyg_course.analysis.requests import LinksRequest
 from pyg_course.runs.memory import remembering
 from pyg_course.runs.metrics import Scores
 from pyg_course.runs.model_folder import Stored
-from pyg_course.runs.result import Result
+from pyg_course.runs.result import Grounds, Result
 from pyg_course.tasks.scores import link_scores
 
 _SCORED_SOURCES = 3000  # of each split
 _SCORED_PAIRS = 20_000
 _NETWORK_SHARES = (0.25, 0.5)
+_STILL_SEEN = (
+    "The scored model saw only the training period's edges and weights. It still saw the whole node table, and "
+    "which nodes exist, also those that come later."
+)
 
 
 @serves(LinksRequest)
@@ -37,21 +42,25 @@ def run_links(edges: Any, nodes: Any = None, **options: Any) -> Result:
 
     entries, rival = recipes.for_links(named, request.settings, top)
     steps.announce(entries, request, folder)
-    winner, network, metrics = hold_contest(problem, entries, rival.name, request, folder)
+    winner, network, metrics, baselines = hold_contest(problem, entries, rival.name, request, folder)
 
-    sizes = [pairs.positive.size(1) for pairs in problem.data(seed).links[1:]]
-    note = "Held out: {:,} edges for validation and {:,} for the test. The lists use every edge.".format(
-        *sizes
-    )
+    sizes = [pairs.positive.size(1) for pairs in problem.data(problem.seed).links[1:]]
+    notes = [
+        "Held out: {:,} edges for validation and {:,} for the test. The lists use every edge.".format(*sizes)
+    ]
+    notes += [_STILL_SEEN] * bool(named.timeline)
+    hits = {each.name: problem.first_hits[each] for each in (baselines[rival.name], winner)}
     del problem  # and with it, a second copy of the graph
     final = winner.fit(graph, None, seed, folder.checkpoint("refit", seed))
     table = best_links(final, graph, top)
     stored = Stored("links", named.schema, remembering(final.state(), named), top)
     embedding = network.embed(graph) if network else graph.evidence.spectrum[graph.order.argsort(), :64]
-    history = network and network.history
-    return steps.present(
-        folder, Result(metrics, table, stored, [*named.notes, note], named.ids, embedding.numpy(), history)
+    history, grounds = network and network.history, Grounds(named, hits=hits)
+    result = Result(
+        metrics, table, stored, named.notes + notes, named.ids, embedding.numpy(), history, grounds
     )
+    runs.save(folder, result)
+    return steps.present(folder, result)
 
 
 def best_links(predictor: Any, graph: PreparedGraph, top: int) -> pd.DataFrame:
@@ -72,6 +81,7 @@ class _LinksProblem:
 
     def __init__(self, graph: PreparedGraph, top: int) -> None:
         self.graph, self.top, self.seed = graph, top, -1
+        self.first_hits: dict[Predictor, np.ndarray] = {}  # each one's recalls on the test, for the report
 
     def data(self, seed: int) -> Any:
         if seed != self.seed:
@@ -125,6 +135,7 @@ class _LinksProblem:
 
     def test(self, combined: Any, seed: int) -> Scores:
         """Also how well held-out edges are told from random non-edges, which is far easier."""
+        self.first_hits.setdefault(combined, self._hits(combined, "test")[0].numpy())
         logits = combined.logits(self.split, self.pairs).split(self.sizes)
         return {
             "validation": self._list_scores(combined, "validation") | link_scores(*logits[:2]),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -62,7 +62,8 @@ class NodeTable:
         """With what the `labels` of other nodes say of each, and its position."""
         is_number = [target.classes is None for target in self.targets]
         expected = (self.unlabelled.double() @ trend[1:].double() + trend[0])[:, is_number]
-        said = without_own_label(lambda shown: self._said(shown, expected, is_number), labels, names, _FOLDS)
+        say = partial(self._said, expected=expected, is_number=is_number)
+        said = without_own_label(say, labels, names, _FOLDS) if self.graph.answers_labelled else say(labels)
         placed = self.graph.inputs(self.added).x[:, self.graph.data.x.size(1) + 4 :][:, -_POSITIONS:]
         return Table(torch.cat([self.unlabelled, said, placed], dim=1), rough=placed.size(1))
 

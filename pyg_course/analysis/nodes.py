@@ -1,21 +1,31 @@
 """What is each node's class or number?"""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from pyg_course import runs
 from pyg_course.analysis import recipes, steps
 from pyg_course.analysis.calls import serves
 from pyg_course.analysis.contest import hold_contest
+from pyg_course.analysis.importance import column_importance
 from pyg_course.analysis.labels_problem import LabelsProblem
 from pyg_course.analysis.predictors import Predictor
 from pyg_course.analysis.prepared import PreparedGraph
 from pyg_course.analysis.requests import NodesRequest
 from pyg_course.data.splitting import split_nodes
+from pyg_course.errors import Worry
 from pyg_course.runs.memory import remembered_rows, remembering
 from pyg_course.runs.model_folder import State
+from pyg_course.runs.reporting.findings import WITHOUT_GRAPH
 from pyg_course.runs.result import Result, labelled_result
+
+_STILL_SEEN = Worry(
+    "The split by time hides the later labels only. The model still sees every edge and every node's columns, later "
+    "ones too, so the score is hopeful if those were not yet known when a prediction was needed."
+)
 
 
 @serves(NodesRequest)
@@ -32,24 +42,29 @@ def run_nodes(edges: Any, nodes: Any = None, **options: Any) -> Result:
     entries, rival = recipes.for_nodes(named, request.settings)
     steps.announce(entries, request, folder)
     problem.try_squashing(rival, seed)
-    winner, network, metrics = hold_contest(problem, entries, rival.name, request, folder)
+    alone = recipes.without_graph(entries)
+    outcome = hold_contest(
+        problem, entries, rival.name, request, folder, {WITHOUT_GRAPH: alone} if alone else {}
+    )
 
-    final, judge = problem.refit(winner, "test_mask" in given.data, seed, folder)
+    is_by_time = named.schema.columns.time_column is not None
+    final, judge = problem.refit(outcome.winner, "test_mask" in given.data and not is_by_time, seed, folder)
     state = remembering(
         final.state(), named, *((judge.y, judge.masks["train_mask"]) if final.reads_labels else ())
     )
+    grounds = problem.grounds(named, outcome)
     result = labelled_result(
-        steps.with_targets(named, final.targets),
-        problem.judge,
-        problem.predictions(winner),
+        grounds,
         state,
         predict_nodes(final, state, graph),
-        problem.notes(winner, judge),
-        metrics=metrics,
-        embedding=network.embed(graph).numpy(),
-        history=network.history,
+        problem.notes(final, judge) + [_STILL_SEEN] * is_by_time,
+        metrics=outcome.metrics,
+        embedding=outcome.network.embed(graph).numpy(),
+        history=outcome.network.history,
     )
-    return steps.present(folder, result, problem.colours())
+    runs.save(folder, result)
+    importance = column_importance(outcome.winner, graph, problem.judge, final.targets, grounds.scored)
+    return steps.present(folder, replace(result, importance=importance), problem.colours())
 
 
 def predict_nodes(predictor: Predictor, state: State, graph: PreparedGraph) -> Tensor:

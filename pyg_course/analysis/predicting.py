@@ -20,8 +20,9 @@ from pyg_course.analysis.requests import PredictRequest
 from pyg_course.analysis.whole_graphs import read_graphs
 from pyg_course.data import graph_writing, writing
 from pyg_course.data.given_ids import with_given_ids
-from pyg_course.data.graphs import NamedGraph, read_node_table, read_pairs
+from pyg_course.data.graphs import read_node_table, read_pairs
 from pyg_course.data.molecules import NamedGraphs
+from pyg_course.data.named_graph import NamedGraph
 from pyg_course.files import atomically
 from pyg_course.runs.folder import MODEL, RECORD, is_among
 from pyg_course.runs.memory import recognised

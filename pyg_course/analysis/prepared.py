@@ -17,7 +17,7 @@ from torch_geometric.data import Data
 from pyg_course import Adjacency, positions
 from pyg_course.analysis import communities
 from pyg_course.analysis.evidence import Evidence
-from pyg_course.data.graphs import NamedGraph
+from pyg_course.data.named_graph import NamedGraph
 from pyg_course.models.structure import DEGREE_WIDTH, degree_features, neighbor_mean
 from pyg_course.runs.memory import remembered_rows
 from pyg_course.runs.model_folder import Structure
@@ -45,7 +45,7 @@ class PreparedGraph:
     """With `links`, the graph is their training edges, and the held-out pairs choose a network's epoch."""
 
     def __init__(self, named: NamedGraph, links: LinkSplit | None = None) -> None:
-        self.named, self.links = named, links
+        self.named, self.links, self.answers_labelled = named, links, True
         self.data = copy.copy(named.data if links is None else links.graph)
         self.data.adjacency = self.adjacency = Adjacency.of(self.data)
         self._kept: dict[str, tuple[list[int], Any]] = {}
@@ -59,6 +59,13 @@ class PreparedGraph:
         if name not in self._kept or self._kept[name][0] != values:
             self._kept[name] = values, compute()
         return self._kept[name][1]
+
+    def with_features(self, x: Tensor) -> "PreparedGraph":
+        """For asking what would be predicted for the unlabelled nodes, and for those alone."""
+        other = copy.copy(self)
+        other.data, other.answers_labelled = copy.copy(self.data).update({"x": x}), False
+        other._kept, other._extended = {}, WeakKeyDictionary()
+        return other
 
     def __len__(self) -> int:
         return len(self.named.ids)

@@ -25,7 +25,7 @@ from pyg_course.analysis.predictors import (
     Ranker,
 )
 from pyg_course.analysis.prepared import PreparedGraph
-from pyg_course.data.graphs import NamedGraph
+from pyg_course.data.named_graph import NamedGraph
 
 _LINK_BUDGET = 8e9  # for a network that competes with the ranker
 _KERNEL_ROWS = 3500
@@ -135,6 +135,13 @@ def for_nodes(graph: NamedGraph, given: Given) -> Recipe:
     fitting = budget.on_one_graph(list(networks), graph, given, labels, outputs)
     others = [_CONSTANT, _PROPAGATION, *own, *(tables[:1] if "conv" in given else tables)]
     return [*map(Entry, others), *_entries(fitting, networks)], [*tables, _PROPAGATION][0]
+
+
+def without_graph(entries: Sequence[Entry]) -> list[Predictor]:
+    """Every learner that suits the node table. Against the forest alone, better learners would pass for the graph."""
+    own: list[Predictor] = [each for each, _ in entries if isinstance(each, OwnColumns)]
+    learners = [each.learner for each, _ in entries if isinstance(each, NodeColumns)]
+    return own and own + [OwnColumns(name, name) for name in learners if name != "forest"]
 
 
 def for_links(graph: NamedGraph, given: Given, top: int) -> Recipe:

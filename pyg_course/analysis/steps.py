@@ -3,17 +3,19 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+import pandas as pd
 from torch_geometric.data import Data
 
-from pyg_course import Target, plots, runs
+from pyg_course import plots, runs
 from pyg_course.analysis.contest import Entry
 from pyg_course.analysis.predictors import Network
 from pyg_course.analysis.requests import GraphFiles, TrainingRequest
 from pyg_course.columns import Columns
-from pyg_course.data.graphs import NamedGraph, read_graph
+from pyg_course.data.given_ids import with_given_ids
+from pyg_course.data.graphs import read_graph
+from pyg_course.data.named_graph import NamedGraph
 from pyg_course.data.schema import Schema
 from pyg_course.runs.folder import HELD_OUT, RESULTS
 from pyg_course.runs.result import Result
@@ -53,10 +55,6 @@ def without_labels(graph: NamedGraph) -> NamedGraph:
     )
 
 
-def with_targets(named: Any, targets: list[Target]) -> Any:
-    return replace(named, schema=replace(named.schema, targets=targets))
-
-
 def announce(entries: Sequence[Entry], request: TrainingRequest, folder: runs.RunFolder) -> None:
     """Name the settings that no network uses, and record their loader, so that the config repeats the run."""
     networks = [each.settings for each, _ in entries if isinstance(each, Network)]
@@ -67,8 +65,18 @@ def announce(entries: Sequence[Entry], request: TrainingRequest, folder: runs.Ru
 
 
 def present(folder: runs.RunFolder, result: Result, colours: np.ndarray | None = None) -> Result:
-    """Save the result, and only then draw its pictures and write the report."""
-    runs.save(folder, result)
-    folder.draw("embedding.png", plots.embeddings, {"Learned embedding": result.embedding}, colours)
-    runs.write_report(folder, result)
-    return result
+    """Draw the pictures and write the report of a result that is saved. It is returned with the user's own ids."""
+    title = "Learned embedding" if result.history else "Places in the graph"
+    folder.draw("embedding.png", plots.embeddings, {title: result.embedding}, colours)
+    report, given = (
+        runs.write_report(folder, result),
+        result.grounds.named.given_ids if result.grounds else {},
+    )
+    return replace(
+        result,
+        predictions=with_given_ids(result.predictions, given),
+        held_out_rows=None if result.held_out_rows is None else with_given_ids(result.held_out_rows, given),
+        ids=with_given_ids(pd.DataFrame({"id": result.ids}), given)["id"].to_numpy(),
+        report=report,
+        grounds=None,  # which would keep the graph alive
+    )

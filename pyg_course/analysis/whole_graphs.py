@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from pyg_course import Columns, InputError
+from pyg_course import Columns, InputError, runs
 from pyg_course.analysis import recipes, steps
 from pyg_course.analysis.calls import serves
 from pyg_course.analysis.contest import hold_contest
@@ -17,6 +17,9 @@ from pyg_course.data.tu import read_tu
 from pyg_course.runs.result import Result, labelled_result
 
 log = logging.getLogger(__name__)
+_STILL_SEEN = (
+    "The scored model learned from the earliest molecules alone. The validation period chose its settings."
+)
 
 
 @serves(GraphsRequest)
@@ -35,20 +38,20 @@ def run_graphs(molecules: Any = None, tu: Any = None, **options: Any) -> Result:
     entries, rival = recipes.for_graphs(graphs, named.schema.targets, request.settings)
     steps.announce(entries, request, folder)
     problem.try_squashing(rival, seed)
-    winner, network, metrics = hold_contest(problem, entries, rival.name, request, folder)
+    outcome = hold_contest(problem, entries, rival.name, request, folder)
 
-    final, judge = problem.refit(winner, named.split is not None, seed, folder)
+    is_by_time = named.schema.columns.time_column is not None
+    final, judge = problem.refit(outcome.winner, named.split is not None and not is_by_time, seed, folder)
     result = labelled_result(
-        steps.with_targets(named, final.targets),
-        problem.judge,
-        problem.predictions(winner),
+        problem.grounds(named, outcome),
         final.state(),
         final.predict(data),
-        problem.notes(winner, judge),
-        metrics=metrics,
-        embedding=network.embed(data).numpy(),
-        history=network.history,
+        problem.notes(final, judge) + [_STILL_SEEN] * is_by_time,
+        metrics=outcome.metrics,
+        embedding=outcome.network.embed(data).numpy(),
+        history=outcome.network.history,
     )
+    runs.save(folder, result)
     return steps.present(folder, result, problem.colours())
 
 

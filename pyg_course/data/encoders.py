@@ -53,6 +53,10 @@ class Numbers:
         squashed = np.arcsinh(values / self.unit) if self.unit else values
         return _standardised(squashed, self.centre, self.scale, self.marks_gaps)
 
+    def decode(self, encoded: np.ndarray) -> np.ndarray:
+        squashed = encoded * self.scale + self.centre
+        return np.sinh(squashed) * self.unit if self.unit else squashed
+
 
 @dataclass(frozen=True)
 class Dates:
@@ -73,6 +77,10 @@ class Dates:
         angles = 2 * np.pi * days[:, None] / [365.2425, 7]
         time = _standardised(days, self.centre, self.scale, self.marks_gaps)
         return np.hstack([time, np.nan_to_num(np.sin(angles)), np.nan_to_num(np.cos(angles))])
+
+    def decode(self, encoded: np.ndarray) -> np.ndarray:
+        """Days since 1970, from the first column."""
+        return encoded * self.scale + self.centre
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,33 @@
 """Ids are text inside. This gives them back as the user's own values, so that results join the user's tables."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pyg_course.data import graph_files
+from pyg_course.data.edges import EdgeList
 from pyg_course.data.ids import find_ids
 from pyg_course.data.sources import storable
 from pyg_course.data.stores import ArrayStore
+from pyg_course.data.tables import Table
+
+
+def id_columns(
+    source: Any, edges: EdgeList, table: Table | None, id_column: str | None
+) -> dict[str, list[pd.Series]]:
+    """For each column of a result, the user's columns that its ids may come from. `source` gave the edges."""
+    first, second = map(edges.table.given, edges.end_columns)
+    listed = table.given(id_column) if table else []
+    if hasattr(source, "is_multigraph"):
+        first = second = [pd.Series(list(source))]
+        listed = listed * (id_column != graph_files.ID)
+    return {
+        "id": listed + first + second,
+        "source": first + listed + second,
+        "target": second + listed + first,
+    }
 
 
 def as_given(ids: pd.Series, columns: Sequence[pd.Series]) -> pd.Series:
@@ -30,5 +50,4 @@ def as_given(ids: pd.Series, columns: Sequence[pd.Series]) -> pd.Series:
 
 
 def with_given_ids(table: pd.DataFrame, given: dict[str, list[pd.Series]]) -> pd.DataFrame:
-    """`given` has the user's columns for each of the table's columns of ids."""
     return table.assign(**{name: as_given(table[name], given[name]) for name in given if name in table})

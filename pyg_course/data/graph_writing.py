@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyg_course.data.graphs import NamedGraph
+from pyg_course.data.named_graph import NamedGraph
 from pyg_course.data.numbers import plain_numbers
 from pyg_course.data.tables import Table
 

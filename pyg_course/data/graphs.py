@@ -1,8 +1,7 @@
 """One graph, from a user's edge list and node table to `Data`."""
 
-import copy
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +14,11 @@ from pyg_course.columns import Columns
 from pyg_course.data import graph_files, sides, times
 from pyg_course.data.edges import EdgeList, merge_edges, read_edge_list
 from pyg_course.data.features import encode_features, fit_features
+from pyg_course.data.given_ids import id_columns
 from pyg_course.data.ids import find_ids, first_unusable, merge_spellings
 from pyg_course.data.labels import SPLIT_NAMES, read_split, read_targets
+from pyg_course.data.named_columns import check_named
+from pyg_course.data.named_graph import NamedGraph
 from pyg_course.data.node_ids import ID_NAMES, read_node_ids
 from pyg_course.data.numbers import Notation
 from pyg_course.data.schema import Schema
@@ -27,53 +29,8 @@ from pyg_course.data.totals import EdgeTotals
 from pyg_course.data.weights import Weighting, read_weights
 from pyg_course.errors import InputError, Worry, listed
 from pyg_course.splits import MASKS
-from pyg_course.targets import Target
 
 DEFAULT_COLUMNS = Columns()
-
-
-@dataclass
-class NamedGraph:
-    """A graph and what `Data` cannot hold. `ids[i]` names node i; `notes` say what reading did."""
-
-    data: Data
-    ids: np.ndarray
-    schema: Schema
-    notes: list[str]
-    given_ids: dict[str, list[pd.Series]] = field(default_factory=dict)  # for `with_given_ids`
-    listed: int | None = None  # the first so many nodes are the node table's
-    timeline: times.Timeline | None = None  # for links with a time column
-
-    @property
-    def rows(self) -> np.ndarray:
-        """Of `ids`, those that have a prediction: all, unlike molecules."""
-        return np.arange(len(self.ids))
-
-    @property
-    def plain_ids(self) -> np.ndarray:
-        """As the edge list spells them, where user 1 and item 1 are both 1."""
-        side = self.schema.marked_side
-        return self.ids if side is None else sides.unmarked(self.ids, self.schema.end_columns[side])
-
-    def marked_ids(self, plain: Any, side: int) -> np.ndarray:
-        """The reverse, for ids of one side."""
-        ids = np.asarray(plain, dtype=object)
-        return sides.marked(ids, self.schema.end_columns[side]) if side == self.schema.marked_side else ids
-
-    def named_classes(self, target: Target) -> "NamedGraph":
-        """With names for the classes of a `Data`, which only numbers them."""
-        return replace(self, schema=replace(self.schema, targets=[target]))
-
-    def in_unit_weights(self) -> "NamedGraph":
-        """As models see it: with the typical training weight as 1, so that its unit does not matter."""
-        if self.schema.weighting is None:
-            return self
-        typical = self.schema.weighting.typical
-        data, past = (
-            each and copy.copy(each).update({"edge_weight": each.edge_weight / typical})
-            for each in (self.data, self.timeline and self.timeline.past)
-        )
-        return replace(self, data=data, timeline=self.timeline and self.timeline._replace(past=past))
 
 
 def read_graph(
@@ -110,7 +67,7 @@ def read_graph(
     if schema:
         columns = replace(columns, directed=trained.directed, two_sided=bool(trained.two_sided))
     else:
-        _check_named(columns, edge_list, table, question == "links")
+        check_named(columns, edge_list, table, question == "links")
         columns = replace(
             columns, two_sided=sides.choose_sides(edge_list, columns.two_sided, question == "links")
         )
@@ -175,7 +132,7 @@ def read_graph(
         is_odd = fitted.num_features and not columns.two_sided and len(ids) > 1.1 * table.size
         notes.append((Worry if is_odd else str)(f"{note}: {listed(ids[table.size :], 3)}."))
     notes += edge_list.table.notes + (table.notes if table else [])
-    given = _given_ids(edges, edge_list, table, id_column)
+    given = id_columns(edges, edge_list, table, id_column)
     return NamedGraph(data, ids, fitted, notes, given, table.size if table else None, timeline)
 
 
@@ -226,50 +183,6 @@ def _open(
     edge_list.table.notes += notes
     expected = [columns.id, trained.id, *columns.target, *trained.target, *ID_NAMES, *SPLIT_NAMES]
     return edge_list, None if nodes is None else Table(nodes, "node", expected, label=node_label), network_ids
-
-
-def _given_ids(
-    source: Any, edges: EdgeList, table: Table | None, id_column: str | None
-) -> dict[str, list[pd.Series]]:
-    first, second = map(edges.table.given, edges.end_columns)
-    listed = table.given(id_column) if table else []
-    if hasattr(source, "is_multigraph"):
-        first = second = [pd.Series(list(source))]
-        listed = listed * (id_column != graph_files.ID)
-    return {
-        "id": listed + first + second,
-        "source": first + listed + second,
-        "target": second + listed + first,
-    }
-
-
-def _check_named(columns: Columns, edge_list: EdgeList, nodes: Table | None, lists_links: bool) -> None:
-    """That each flag names a column of the right table."""
-    edges = edge_list.table
-    for name in (name for name in columns.target if not (nodes and nodes.find(name))):
-        is_of_edges = edges.find(name) not in (None, *edge_list.end_columns)
-        if lists_links:
-            raise InputError(
-                "Predicting a column of the edge table, such as a rating, is not supported. "
-                f"`links` suggests which links are missing: leave out --target {name!r}."
-            )
-        if is_of_edges:
-            raise InputError(
-                f"{name!r} is a column of {edges.label}, and predicting an edge column is not supported. "
-                "--target names a column of the node table."
-            )
-    if name := columns.time_column:
-        timed, other = (edges, nodes) if lists_links else (nodes, edges)
-        if other and other.find(name) and not (timed and timed.find(name)):
-            what = "`links` holds out edges" if lists_links else "labelled nodes are held out"
-            raise InputError(
-                f"{name!r} is a column of {other.label}, but {what}. "
-                f"Give each {'edge' if lists_links else 'node'} a time, or leave out --time-column."
-            )
-        (timed or edges).require(name, "Check --time-column.")
-    for name in columns.ignore:
-        if not edges.find(name):
-            (nodes or edges).require(name, "Check --ignore.")
 
 
 def _weights(

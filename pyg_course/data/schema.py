@@ -1,6 +1,7 @@
 """What reading decided at training time, so that new data is read the same way."""
 
 from dataclasses import dataclass, field, fields, replace
+from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import msgspec
@@ -8,7 +9,7 @@ import msgspec
 from pyg_course.columns import Columns
 from pyg_course.data.encoders import ColumnEncoder, encoder_from_json, encoder_to_json
 from pyg_course.data.numbers import Notation
-from pyg_course.data.totals import EdgeTotals
+from pyg_course.data.totals import EdgeTotals, width_of
 from pyg_course.data.weights import Weighting
 from pyg_course.targets import Target
 
@@ -48,6 +49,21 @@ class Schema:
     def width(self) -> int:
         """Of `x`."""
         return self.num_features + (len(self.edge_totals.scale) if self.edge_totals else 0)
+
+    @property
+    def feature_columns(self) -> dict[str, range]:
+        """The part of `x` that each of the user's columns fills."""
+        own = {e.column: e.width for e in self.encoders} or {f"x[{k}]": 1 for k in range(self.num_features)}
+        of_edges = (
+            {f"{e.column} (of the edges)": width_of(e) for e in self.edge_totals.encoders}
+            if self.edge_totals
+            else {}
+        )
+        found: dict[str, range] = {}
+        for widths, start in ((own, 0), (of_edges, self.width - sum(of_edges.values()))):
+            spans = pairwise(accumulate(widths.values(), initial=start))
+            found |= {name: range(*span) for name, span in zip(widths, spans, strict=True)}
+        return found
 
     @property
     def end_columns(self) -> tuple[str, str]:

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from pyg_course.data.graph_set import GraphSet
-from pyg_course.data.graphs import NamedGraph
 from pyg_course.data.molecules import NamedGraphs, scaffold_split
+from pyg_course.data.named_graph import NamedGraph
 from pyg_course.errors import InputError, Worry
 from pyg_course.splits import MASKS, TEST, TRAIN, VALIDATION, held_out_share
 from pyg_course.targets import Target

@@ -67,6 +67,11 @@ class EdgeTotals:
         return np.nan_to_num((raw - self.centre) / self.scale).clip(-10, 10).round(6).astype(np.float32)
 
 
+def width_of(encoder: ColumnEncoder) -> int:
+    """Of one column's totals. They follow those that count rows and partners."""
+    return 4 * encoder.width if isinstance(encoder, Categories) else 9 + 4 * isinstance(encoder, Numbers)
+
+
 def _totals(columns: Iterable[tuple[ColumnEncoder, Any]], ends: np.ndarray, size: int) -> np.ndarray:
     counts = [np.bincount(end, minlength=size) for end in ends]
     partners = np.unique(ends[0].astype(np.int64) * size + ends[1])
@@ -74,10 +79,7 @@ def _totals(columns: Iterable[tuple[ColumnEncoder, Any]], ends: np.ndarray, size
     found = [*_balanced(*counts), *_balanced(*distinct)]
     for encoder, cells in columns:
         if cells is None:
-            width = (
-                4 * encoder.width if isinstance(encoder, Categories) else 9 + 4 * isinstance(encoder, Numbers)
-            )
-            found += [np.full(size, np.nan)] * width
+            found += [np.full(size, np.nan)] * width_of(encoder)
         elif isinstance(encoder, Categories):
             for level in encoder.encode(cells).T:
                 for end, count in zip(ends, counts, strict=True):

@@ -1,7 +1,7 @@
 """Figures from arrays. The plotting libraries load when the first one is drawn."""
 
 from pyg_course.plots.canvas import class_names
-from pyg_course.plots.charts import comparison, learning_curves, residuals
+from pyg_course.plots.charts import comparison, learning_curves, precision_recall, predicted_against_true
 from pyg_course.plots.drawings import adjacency_matrix, animation, groups, large_graph
 from pyg_course.plots.projections import embeddings
 
@@ -14,5 +14,6 @@ __all__ = [
     "groups",
     "large_graph",
     "learning_curves",
-    "residuals",
+    "precision_recall",
+    "predicted_against_true",
 ]

@@ -1,6 +1,7 @@
 """Curves and bars."""
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -17,28 +18,62 @@ def learning_curves(
     validation_score: Sequence[float],
     validation_loss: Sequence[float],
     best_epoch: int,
+    score: str = "Score",
 ) -> None:
     with canvas(path, 2 if validated else 1, (5, 3.5)) as (_, axes):
-        axes[0].plot(range(1, len(loss) + 1), loss, label="training (all terms, with dropout)")
-        axes[0].set(xlabel="epoch", title="Loss")
+        axes[0].plot(range(1, len(loss) + 1), loss, label="training")
+        axes[0].set(xlabel="epoch", title="Loss (lower is better)")
         if validated:
             axes[0].plot(validated, validation_loss, label="validation")
             axes[0].legend()
             axes[1].plot(validated, validation_score, color="C1")
             axes[1].axvline(best_epoch, color="0.4", linestyle=":", label=f"kept: epoch {best_epoch}")
-            axes[1].set(xlabel="epoch", title="Validation score (accuracy, AUC or −RMSE / σ)")
+            axes[1].set(xlabel="epoch", title=f"{score}, on validation")
             axes[1].legend(loc="lower right")
 
 
-def residuals(path: Path, targets: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> None:
-    """Truth and prediction of up to four numeric targets."""
+def predicted_against_true(path: Path, targets: Mapping[str, Sequence[np.ndarray]]) -> None:
+    """For up to four targets: the truth, the predictions and, if there is an interval, its two ends."""
+    shown = list(targets.items())[:4]
+    with canvas(path, len(shown), (5.5, 5)) as (_, axes):
+        for ax, (name, (truth, predicted, *ends)) in zip(axes, shown, strict=True):
+            rows, order = np.random.default_rng(0).permutation(len(truth))[:_MAX_POINTS], predicted.argsort()
+            both = np.concatenate([truth, predicted])
+            if both.min() > 0 and both.max() > 30 * np.median(both):  # or a few would squeeze all others
+                ax.set(xscale="log", yscale="log")
+            ax.scatter(predicted[rows], truth[rows], s=14, alpha=0.6, linewidths=0, zorder=2)
+            ax.plot(*[[both.min(), both.max()]] * 2, color="0.3", linewidth=1)
+            ax.set(xlabel="predicted", ylabel="true", title=name[:60], ylim=ax.get_ylim())
+            if ends:
+                band = (end[order] for end in ends)
+                ax.fill_between(
+                    predicted[order], *band, color="0.5", alpha=0.2, linewidth=0, label="lower to upper"
+                )
+                ax.legend(loc="upper left")
+            for axis in (ax.xaxis, ax.yaxis):
+                axis.set_major_formatter(lambda value, _: _in_full(value))
+                axis.set_minor_formatter("")
+            ax.tick_params("x", labelrotation=30 * (np.abs(both).max() >= 1e5))
+
+
+def precision_recall(path: Path, targets: Mapping[str, tuple[np.ndarray, np.ndarray, float]]) -> None:
+    """For up to four classes: which rows are of it, their probabilities, and the threshold in use."""
+    from sklearn.metrics import precision_recall_curve
+
     shown = list(targets.items())[:4]
     with canvas(path, len(shown), (5.5, 4.5)) as (_, axes):
-        for ax, (name, (truth, predicted)) in zip(axes, shown, strict=True):
-            rows = np.random.default_rng(0).permutation(len(truth))[:_MAX_POINTS]
-            ax.scatter(predicted[rows], (truth - predicted)[rows], s=14, alpha=0.6, linewidths=0)
-            ax.axhline(0, color="0.3", linewidth=1)
-            ax.set(xlabel="prediction", ylabel="truth − prediction", title=name[:60])
+        for ax, (name, (truth, chances, threshold)) in zip(axes, shown, strict=True):
+            precision, recall, cuts = precision_recall_curve(truth, chances)
+            ax.step(recall, precision, where="post")
+            ax.axhline(truth.mean(), color="0.4", linestyle=":", label="guessing")
+            used = np.searchsorted(cuts, threshold)
+            ax.plot(recall[used], precision[used], "o", color="C3", label=f"threshold: {threshold:.1%}")
+            ax.set(
+                xlabel="recall: share of the true cases found",
+                ylabel="precision: share of alarms that are true",
+            )
+            ax.set(title=name[:60], xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+            ax.legend(loc="center left")
 
 
 def comparison(path: Path, scores: Mapping[str, Sequence[float]], label: str) -> None:
@@ -50,3 +85,8 @@ def comparison(path: Path, scores: Mapping[str, Sequence[float]], label: str) ->
             ax.scatter([np.mean(scores[name])], [row], marker="|", s=220, color="C3")
         ax.set_yticks(range(len(names)), names)
         ax.set(xlabel=f"{label} (dots: seeds; bar: mean)")
+
+
+def _in_full(value: float) -> str:
+    """A tick with no power of ten, and none of a sum's rounding."""
+    return f"{Decimal(f'{round(value, 15):.12g}'):,f}"

@@ -5,7 +5,7 @@ from .folder import RunFolder as RunFolder
 from .folder import open_folder as open_folder
 from .metrics import Trial as Trial
 from .metrics import summarise as summarise
-from .report import write_report as write_report
+from .reporting.page import write_report as write_report
 from .result import network_result as network_result
 from .result import save as save
 from .result import save_tables as save_tables

@@ -57,7 +57,8 @@ class RunOptions:
 class Parser(ArgumentParser):
     def __init__(self, page: Callable[[], str], **options: Any) -> None:
         """`page` gives its help."""
-        super().__init__(**options | {"print_config": None, "allow_abbrev": False})
+        options |= {"print_config": None, "allow_abbrev": False}
+        super().__init__(**options)
         self.page = page
 
     def format_help(self, *_: Any) -> str:

@@ -33,7 +33,7 @@ RESULTS = (
     "embeddings.parquet",
 )
 HELD_OUT = "held_out.csv"
-PICTURES = ("learning_curves.png", "embedding.png", "errors.png")
+PICTURES = ("learning_curves.png", "embedding.png", "errors.png", "precision_recall.png")
 _PATHS = ("edges", "nodes", "molecules", "tu", "data_root")
 
 
@@ -151,7 +151,7 @@ class RunFolder:
         if not self.writes:
             return
         for leftover in self.path.glob(f"{PARTIAL}[0-9]*-*"):
-            if leftover.name.split("-", 2)[2] in (*first_release.NAMES, HELD_OUT, "model", RECORD):
+            if leftover.name.split("-", 2)[2] in (*first_release.NAMES, *PICTURES, HELD_OUT, "model", RECORD):
                 remove(leftover)
         for checkpoint in self.checkpoints.glob("*-[0-9]*.safetensors"):
             checkpoint.unlink()

@@ -8,8 +8,8 @@ import torch
 from pandas.util import hash_array
 from torch import Tensor
 
-from pyg_course.data.graphs import NamedGraph
 from pyg_course.data.ids import find_ids
+from pyg_course.data.named_graph import NamedGraph
 from pyg_course.errors import InputError
 from pyg_course.graph.unordered import pair_keys
 from pyg_course.runs.model_folder import State

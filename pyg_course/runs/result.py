@@ -1,10 +1,11 @@
 """What a run found, and saving it."""
 
+import html
 import json
 import logging
 import tempfile
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,8 @@ import platformdirs
 import torch
 import yaml
 
-from pyg_course.data.graphs import NamedGraph
 from pyg_course.data.molecules import NamedGraphs
+from pyg_course.data.named_graph import NamedGraph
 from pyg_course.data.writing import write_table
 from pyg_course.errors import InputError
 from pyg_course.models import EmbeddingModel, LinkModel
@@ -24,7 +25,7 @@ from pyg_course.runs.memory import remembering
 from pyg_course.runs.metrics import Trial, score_line
 from pyg_course.runs.model_folder import State, Stored, save_model
 from pyg_course.runs.tables import held_out_table, prediction_table
-from pyg_course.targets import Target
+from pyg_course.tasks.intervals import coverage
 from pyg_course.tasks.judge import Judge
 from pyg_course.training import History, predict
 
@@ -33,40 +34,77 @@ _MAX_CSV_VALUES = 5_000_000
 
 
 @dataclass(frozen=True)
+class Grounds:
+    """What the report draws on, beside the scores. All of it is from before any refit."""
+
+    named: Any  # a NamedGraph, or NamedGraphs
+    judge: Any = None  # of the labels, if there are any
+    scored: Any = None  # the predictions
+    others: dict[str, torch.Tensor] = field(default_factory=dict)  # and each baseline's
+    hits: dict[str, np.ndarray] = field(
+        default_factory=dict
+    )  # of links: each tested list's recall, by predictor
+
+
+@dataclass(frozen=True, repr=False, eq=False)
 class Result:
-    """The model, predictions and embedding are the first seed's."""
+    """What a run found. With several seeds, all but `metrics` is the first seed's.
+
+    Attributes:
+        metrics: As in metrics.json.
+        predictions: As in predictions.csv, with the ids in the type that they were given in.
+        held_out_rows: As in held_out.csv, for nodes and graphs.
+        importance: For nodes, how far each target's main score falls when a column or the graph is shuffled.
+        embedding: A row for each of `ids`.
+        report: The text of report.html, which a notebook shows.
+    """
 
     metrics: dict[str, Any]
     predictions: pd.DataFrame
     stored: Stored
     notes: list[str]
-    ids: np.ndarray  # of the embedding's rows
+    ids: np.ndarray
     embedding: np.ndarray
     history: History | None
-    held_out: list[tuple[Target, np.ndarray, np.ndarray]] = field(
-        default_factory=list
-    )  # with truth, prediction
-    held_out_rows: pd.DataFrame | None = None  # the validation and test rows, from before any refit
+    grounds: Grounds | None = None
+    held_out_rows: pd.DataFrame | None = None
+    importance: pd.DataFrame | None = None
+    report: str = ""
+
+    def __repr__(self) -> str:
+        split = list(self.metrics["std"])[-1]
+        scores = score_line(dict(list(self.metrics[split].items())[:3]))
+        return f"<Result of {self.stored.task}: {len(self.predictions):,} predictions; {split} {scores}>"
+
+    def _repr_html_(self) -> str | None:
+        """In a frame, so that its style leaves the notebook's alone."""
+        frame = '<iframe title="Report" sandbox style="width: 100%; height: 42rem; border: 0" srcdoc="{}"></iframe>'
+        return frame.format(html.escape(self.report)) if self.report else None
 
 
 def labelled_result(
-    named: NamedGraph | NamedGraphs,
-    judge: Judge,
-    scored: torch.Tensor,
+    grounds: Grounds,
     state: State,
     refitted: torch.Tensor | None = None,
     notes: list[str] | None = None,
     **parts: Any,
 ) -> Result:
-    """From the predictions that were `scored`, and those after a refit. `parts` are metrics, embedding and history."""
-    stored = Stored("nodes" if isinstance(named, NamedGraph) else "graphs", named.schema, state)
+    """With the predictions after a refit, if there was one. `parts` are metrics, embedding and history."""
+    judge, scored = grounds.judge, grounds.scored
+    targets = judge.with_intervals(scored, grounds.named.schema.targets)
+    named = replace(grounds.named, schema=replace(grounds.named.schema, targets=targets))
+    tested = judge.held_out(scored, targets, "test")
+    if held := {
+        t.name: coverage(t.interval, part[:, 0], y) for t, part, y in tested if t.interval and len(y)
+    }:
+        parts["metrics"]["coverage"] = held
     return Result(
         predictions=prediction_table(named, scored if refitted is None else refitted),
-        stored=stored,
+        stored=Stored("nodes" if isinstance(named, NamedGraph) else "graphs", named.schema, state),
         notes=named.notes + (notes or [judge.note()]),
         held_out_rows=None if refitted is None else held_out_table(named, judge, scored),
         ids=named.ids[named.rows],
-        held_out=judge.held_out(scored, named.schema.targets),
+        grounds=grounds,
         **parts,
     )
 
@@ -95,11 +133,18 @@ def network_result(
     )
     if isinstance(model, LinkModel | EmbeddingModel):
         stored = Stored("links" if isinstance(model, LinkModel) else "cluster", named.schema, state, top)
-        return Result(predictions=table, stored=stored, notes=named.notes, ids=named.ids, **parts)
+        return Result(
+            predictions=table,
+            stored=stored,
+            notes=named.notes,
+            ids=named.ids,
+            grounds=Grounds(named),
+            **parts,
+        )
     judge = Judge(named.schema.targets, data.y, getattr(data, "masks", data))
     if isinstance(named, NamedGraph) and getattr(model, "reads_labels", False):
         state = remembering(state, named, judge.y)
-    return labelled_result(named, judge, predict(model, data), state, **parts)
+    return labelled_result(Grounds(named, judge, predict(model, data)), state, **parts)
 
 
 def save(folder: RunFolder, result: Result) -> None:

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from pyg_course.data.graphs import NamedGraph
 from pyg_course.data.molecules import NamedGraphs
+from pyg_course.data.named_graph import NamedGraph
 from pyg_course.targets import Target
 from pyg_course.tasks.judge import Judge
 from pyg_course.tasks.scores import by_target, class_probabilities, decisions

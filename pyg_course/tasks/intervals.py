@@ -31,3 +31,8 @@ def fit_interval(predicted: np.ndarray, truth: np.ndarray, floor: float | None) 
     shape = min((replace(shape, start=start, growth=growth / span) for growth in _GROWTHS), key=surprise)
     scaled, tail = np.sort(errors / shape.scale(predicted)), int((1 - LEVEL) / 2 * (rows + 1) + 1e-9)
     return replace(shape, below=max(0.0, -float(scaled[tail - 1])), above=max(0.0, float(scaled[-tail])))
+
+
+def coverage(interval: Interval, predicted: np.ndarray, truth: np.ndarray) -> float:
+    lower, upper = interval.ends(predicted)
+    return float(((lower <= truth) & (truth <= upper)).mean())
