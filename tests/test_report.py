@@ -54,10 +54,10 @@ def test_a_rare_class_is_told_by_what_was_found(tmp_path, monkeypatch):
     )
     test = result.held_out_rows.query("split == 'test'")
     counts = pd.crosstab(test["label"], test["prediction"])
-    assert page.soup.h1.text == "Predicting y" and "ccuracy" not in page.summary + "".join(
+    assert page.soup.h1.text == "Predicting “y”" and "ccuracy" not in page.summary + "".join(
         page.table("Scores on the test rows").index
     )
-    assert f"found {counts.fraud.fraud} of the {counts.loc['fraud'].sum()} whose y is fraud" in page.summary
+    assert f"found {counts.fraud.fraud} of the {counts.loc['fraud'].sum()} that are “fraud”" in page.summary
     assert f"raised {counts.fraud.fine} false alarm" in page.summary and "the graph adds" in page.summary
     value, low, high = map(
         float, re.search(r"precision is (\S+) \(95% interval (\S+) to (\S+)\)", page.summary).groups()
@@ -65,7 +65,7 @@ def test_a_rare_class_is_told_by_what_was_found(tmp_path, monkeypatch):
     assert low < value <= high and value == round(result.metrics["test"]["average_precision"], 3)
     assert (page.table("Confusion matrix").iloc[:2, :2].astype(int).to_numpy() == counts.to_numpy()).all()
     assert set(page.table("What mattered").index[:2]) == {"income", "the graph"}
-    assert "Finding more, or being surer" in page.headings and "rarer class" in page.worries
+    assert "Precision against recall" in page.headings and "rarer class" in page.worries
     assert page.headings[-2:] == ["How the model was chosen", "Learning curves"]
 
 
@@ -96,7 +96,7 @@ def test_an_edge_column_is_named_among_those_that_mattered(tmp_path):
         (A > 0, "Check that income would be known"),
         (GROUP[:60], "only 37 labelled rows"),
         (np.where(np.arange(1000) < 8, GROUP % 2, np.nan), "Nothing was held out"),
-        (np.where(NOISE > 2, 9, GROUP), "none of the test rows of class 9 right"),
+        (np.where(NOISE > 1.6, 9, GROUP), "never found “9”"),
     ],
 )
 def test_what_should_worry_the_reader_is_at_the_top(tmp_path, y, worry):
@@ -149,7 +149,7 @@ def test_groups_are_told_apart_in_the_users_own_terms(tmp_path):
 
 def test_groups_in_a_random_graph_come_with_a_warning(tmp_path):
     page = Page(pc.run_clustering(planted(500, inside=0)[0], out=tmp_path, plots=False))
-    assert "quite different" in page.worries
+    assert "may have none" in page.worries
 
 
 def test_links_show_lists_from_the_predictions(tmp_path):

@@ -13,7 +13,6 @@ from pyg_course.analysis.predictors import Predictor
 from pyg_course.analysis.prepared import PreparedGraph
 from pyg_course.analysis.requests import ClustersRequest
 from pyg_course.data.named_graph import NamedGraph
-from pyg_course.errors import Worry
 from pyg_course.runs.memory import remembering
 from pyg_course.runs.metrics import Scores
 from pyg_course.runs.model_folder import Stored
@@ -21,7 +20,6 @@ from pyg_course.runs.result import Grounds, Result
 from pyg_course.tasks.clustering import group_scores
 
 _MODULARITY_KEPT = 0.8
-_UNSTEADY = 0.6
 
 
 @serves(ClustersRequest)
@@ -36,7 +34,7 @@ def run_clustering(edges: Any, nodes: Any = None, **options: Any) -> Result:
 
     entries, rival = recipes.for_clusters(graph, request.settings, count)
     steps.announce(entries, request, folder)
-    winner, _, metrics, _ = hold_contest(problem, entries, rival.name, request, folder)
+    winner, _, metrics, baselines = hold_contest(problem, entries, rival.name, request, folder)
 
     table = runs.cluster_table(named, winner.predict(graph).numpy())
     stored = Stored("cluster", named.schema, remembering(winner.state(), named))
@@ -44,18 +42,11 @@ def run_clustering(edges: Any, nodes: Any = None, **options: Any) -> Result:
     notes = named.notes + [
         f"{useful:,} of the {columns:,} features are more alike in neighbours than by chance."
     ] * bool(columns)
-    if winner.model is None:
-        agreement = graph.partition(request.seeds[0]).agreement
-        note = f"Repeated runs agree on the groups at {agreement:.2f}, on a scale from 0 to 1."
-        notes.append(
-            note if agreement > _UNSTEADY else Worry(f"{note} Another seed would give quite different ones.")
-        )
+    metrics["rewired"] = problem.against_chance(baselines[rival.name], request.seeds[0])
     embedding = problem.points(winner, request.seeds[0])
     result = Result(metrics, table, stored, notes, named.ids, embedding, winner.history, Grounds(given))
     runs.save(folder, result)
-    return steps.present(
-        folder, result, ("cluster " + table["prediction"].astype(str)).to_numpy(dtype=object)
-    )
+    return steps.present(folder, result, ("group " + table["prediction"].astype(str)).to_numpy(dtype=object))
 
 
 class _ClustersProblem:
@@ -88,6 +79,12 @@ class _ClustersProblem:
             self._added = self.graph.fit_features("positions", seed)  # held, so that the graph keeps it
             own = self._added.memory["positions"]
         return own.numpy()
+
+    def against_chance(self, leiden: Predictor, seed: int) -> dict[str, float]:
+        """Leiden finds groups in any sparse graph, so it is also run on one that has none."""
+        rewired = communities.rewired(self.graph.matrix, seed)
+        chance = communities.modularity(rewired, communities.leiden(rewired, 1.0, seed))
+        return {"modularity": chance, "lead": self._modularity(leiden) - chance}
 
     def _modularity(self, fitted: Predictor) -> float:
         return communities.modularity(self.graph.matrix, fitted.predict(self.graph)[self.graph.order].numpy())

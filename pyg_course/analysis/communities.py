@@ -62,6 +62,15 @@ def modularity(matrix: Any, groups: Array) -> float:
     return float(between.trace() - np.square(between.sum(1)).sum())
 
 
+def rewired(matrix: Any, seed: int) -> Any:
+    """With the edges' ends paired at random, so that the degrees stay."""
+    upper = scipy.sparse.triu(matrix).tocoo()
+    ends = np.random.default_rng(seed).permutation(np.concatenate(upper.coords)).reshape(2, -1)
+    kept = ends[0] != ends[1]
+    half = scipy.sparse.csr_array((upper.data[kept], ends[:, kept]), shape=matrix.shape)
+    return (half + half.T).tocsr()
+
+
 def joined(matrix: Any, groups: Array) -> Array:
     """A node of group -1 joins the group that it has most weight to, up to five edges away."""
     groups = groups.copy()

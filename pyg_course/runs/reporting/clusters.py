@@ -11,7 +11,7 @@ from pyg_course.runs.reporting.traits import distinctive
 from pyg_course.runs.result import Grounds, Result
 
 _SHOWN, _MEMBERS = 30, 4
-_WEAK = 0.25
+_LEAST_LEAD = 0.03
 
 
 def about_clusters(result: Result, grounds: Grounds) -> Findings:
@@ -23,13 +23,15 @@ def about_clusters(result: Result, grounds: Grounds) -> Findings:
     found.summary += [
         f"This run sorts {counted(len(groups), 'node')} into {counted(len(used), 'group')}, "
         f"of {used.min():,} to {counted(used.max(), 'member')}.",
-        f"{share(inside)} of the edges stay inside a group; with the edges laid at random, "
-        f"{share(max(0, round(inside - scores['modularity'], 3)))} would. "
-        f"The difference is the modularity, {scores['modularity']:.2f}.",
+        f"{share(inside)} of the edges stay inside a group, for a modularity of {scores['modularity']:.2f}.",
     ]
+    if chance := metrics.get("rewired"):
+        found.summary[-1] += (
+            f" Groups found after rewiring the edges at random reach {chance['modularity']:.2f}."
+        )
     if "nmi" in scores:
         found.summary.append(
-            f"The groups agree with {graph.schema.targets[0].name}, which the run did not see, "
+            f"The groups agree with {words.quoted(graph.schema.targets[0].name)}, which the run did not see, "
             f"at {scores['nmi']:.2f} on a scale from 0 to 1."
         )
     if rival := metrics["baselines"].get(metrics.get("rival"), {}).get("test"):
@@ -37,10 +39,12 @@ def about_clusters(result: Result, grounds: Grounds) -> Findings:
         found.summary.append(
             f"The simple rival, one run of {metrics['rival']}, finds {counted(round(rival['clusters']), 'group')} "
             f"with a modularity of {rival['modularity']:.2f}{agreement}."
+            + " Modularity favours large groups, so it did not choose these."
+            * (rival["clusters"] < scores["clusters"] and rival["modularity"] > scores["modularity"])
         )
-    if scores["modularity"] < _WEAK:
+    if chance and chance["lead"] < _LEAST_LEAD:
         found.worries.append(
-            "The groups are hardly tighter than chance would make them. This graph may have none."
+            "The edges form groups hardly better than random ones do. This graph may have none."
         )
     if used.max() > 0.8 * len(groups):
         found.worries.append(f"One group holds {share(used.max() / len(groups))} of the nodes.")

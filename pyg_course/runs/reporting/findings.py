@@ -94,6 +94,10 @@ def counted(count: Any, noun: str) -> str:
     return f"{int(count):,} {noun}{'s' * (int(count) != 1)}"
 
 
+def quoted(name: object) -> str:
+    return f"“{name}”"
+
+
 def joined(names: Iterable[str]) -> str:
     *first, last = names
     return f"{', '.join(first)} and {last}" if first else last
@@ -134,11 +138,10 @@ def lead_over(own: Estimate, other: Estimate) -> int:
 
 
 def against_rival(score: str, own: Estimate, rival: Estimate, metrics: dict[str, Any]) -> str:
-    name = f"the simple rival, {metrics['rival']}"
     if metrics["chosen"]["name"] == metrics["rival"]:
-        return f"Nothing did better than {name}, so that is what predicts."
-    verb = ("is level, within chance, with", "beats", "falls behind")[lead_over(own, rival)]
-    return f"It {verb} {name}, which scores {shown(score, rival.value)}."
+        return f"Nothing did better than the simple rival ({metrics['rival']}), so that is what predicts."
+    verdict = ("is level with it, within chance", "beats it", "falls behind it")[lead_over(own, rival)]
+    return f"The simple rival ({metrics['rival']}) scores {shown(score, rival.value)}, so this run {verdict}."
 
 
 def score_table(title: str, metrics: dict[str, Any], scores: Sequence[str], suffix: str = "") -> Block:
@@ -146,12 +149,7 @@ def score_table(title: str, metrics: dict[str, Any], scores: Sequence[str], suff
     split, baselines, seeds = list(metrics["std"])[-1], metrics["baselines"], len(metrics["seeds"])
     titles = {name: name.capitalize() for name in baselines}
     if "rival" in metrics:
-        titles = {
-            name: title for name, title in titles.items() if name in (WITHOUT_GRAPH, "majority class or mean")
-        }
-        titles = {metrics["rival"]: "Simple rival"} | {
-            k: v for k, v in titles.items() if k != metrics["rival"]
-        }
+        titles = {metrics["rival"]: "Simple rival"} | {k: v for k, v in titles.items() if k == WITHOUT_GRAPH}
     rows = []
     for score in (score for score in scores if score + suffix in metrics[split]):
         name, meaning = described(score)

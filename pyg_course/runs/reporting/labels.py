@@ -16,21 +16,28 @@ from pyg_course.runs.result import Grounds, Result
 
 _TARGETS_IN_FULL = 3
 _FEW_LABELS = 100
+_EXAMPLES = 8
 
 
 def about_labels(result: Result, grounds: Grounds) -> Findings:
     judge, targets = grounds.judge, result.stored.schema.targets
     noun = "node" if result.stored.task == "nodes" else "molecule" if grounds.named.smiles else "graph"
     names = words.joined(
-        [t.name for t in targets] if len(targets) <= _TARGETS_IN_FULL else [f"{len(targets)} targets"]
+        [words.quoted(t.name) for t in targets]
+        if len(targets) <= _TARGETS_IN_FULL
+        else [f"{len(targets)} targets"]
     )
-    blank, training, split = int(judge.y.isnan().all(1).sum()), len(judge.rows["train"]), judge.splits[-1]
+    training, split = len(judge.rows["train"]), judge.splits[-1]
+    blank = result.predictions.iloc[grounds.named.rows[judge.y.isnan().all(1).numpy()]]
     found = Findings(f"Predicting {names}")
-    found.summary.append(
-        f"This run predicts {names} for {counted(len(judge.y), noun)}"
-        + f", of which {blank:,} had no label" * bool(blank)
-        + "."
-    )
+    opening = f"This run predicts {names} for {counted(len(judge.y), noun)}"
+    opening += f", of which {len(blank):,} had no label." if len(blank) else "."
+    only, rare = targets[0], None
+    if len(targets) == 1 and only.threshold is not None:
+        rare = (only.classes or ())[only.positive or 0]
+    if rare is not None and len(blank):
+        opening += f" It marks {(blank['prediction'] == rare).sum():,} of those as {words.quoted(rare)}."
+    found.summary.append(opening)
     if split == "train":
         found.worries.append(
             "Nothing was held out. The scores are of rows that it learned from, so expect worse."
@@ -65,7 +72,7 @@ def about_labels(result: Result, grounds: Grounds) -> Findings:
         found.blocks += [replace(block, title=lead + block.title) for block in each.blocks()]
     pictures = [
         Block(
-            "Finding more, or being surer",
+            "Precision against recall",
             "Each point of the curve is a threshold: a lower one finds more cases and raises more false alarms. "
             "To choose your own, use the probabilities in held_out.csv.",
             picture="precision_recall.png",
@@ -76,16 +83,30 @@ def about_labels(result: Result, grounds: Grounds) -> Findings:
         (k for k, block in enumerate(found.blocks) if block.title == "What mattered"), len(found.blocks)
     )
     found.blocks[place:place] = pictures
-    head = result.predictions.iloc[:8, :6]
-    rows = [list(map(_cell, row, head.columns)) for row in head.itertuples(index=False)]
-    found.blocks.append(Block("The first rows of predictions.csv", "", list(head.columns), rows))
+    found.blocks.append(
+        _examples(blank if len(blank) else result.predictions, rare, "unlabelled " * bool(len(blank)))
+    )
     return found
+
+
+def _examples(table: pd.DataFrame, rare: str | None, kind: str) -> Block:
+    title, chances = f"The first {kind}rows", table.filter(regex="^probability_").columns
+    if rare is not None:
+        title, table = (
+            f"The {kind}rows most likely to be {words.quoted(rare)}",
+            table.nlargest(_EXAMPLES, f"probability_{rare}"),
+        )
+    head = table.iloc[:_EXAMPLES].drop(columns=chances).iloc[:, :7]
+    if "prediction" in head and len(chances):
+        head["probability"] = table[chances].max(axis=1) if rare is None else table[f"probability_{rare}"]
+    rows = [list(map(_cell, row, head.columns)) for row in head.itertuples(index=False)]
+    return Block(title, "All are in predictions.csv.", list(head.columns), rows)
 
 
 def _cell(value: object, column: str) -> str:
     if pd.isna(value) or not isinstance(value, float):
         return "" if pd.isna(value) else str(value)
-    return f"{value:.3f}" if column.startswith("probability") else plain(value)
+    return words.share(round(value, 5)) if column == "probability" else plain(value)
 
 
 def _overview(verdicts: list[Verdict]) -> str:

@@ -35,7 +35,7 @@ def about_links(result: Result, grounds: Grounds) -> Findings:
         )
     table = words.score_table("Scores on the hidden links", metrics, scores)
     table.text += (
-        " Here a true case is a hidden link, set against random pairs; that is far easier than making a list."
+        " The ROC curve only tells hidden links from random pairs, which is far easier than making a list."
     )
     found.blocks += [table, *_examples(graph, result.predictions)]
     return found

@@ -90,7 +90,7 @@ def _draw(folder: RunFolder, result: Result, grounds: Grounds) -> None:
         elif len(truth) and main_score(target, truth) == "average_precision":
             chances = class_probabilities(target, part)[:, target.positive]
             threshold = 0.5 if target.threshold is None else target.threshold
-            rare[f"{target.name} is {target.classes[target.positive]}"] = (
+            rare[f"{target.name}: {target.classes[target.positive]}"] = (
                 truth == target.positive,
                 chances,
                 threshold,

@@ -13,6 +13,7 @@ from pyg_course.runs.reporting.findings import (
     Cell,
     counted,
     plain,
+    quoted,
     share,
     shown,
 )
@@ -22,7 +23,11 @@ from pyg_course.tasks.scores import decisions
 from pyg_course.tasks.uncertainty import Estimate, main_score, weighted
 
 _FEW_TESTED, _FEW_CASES = 50, 20
+_ROWS_TO_MISS = 3  # a class with fewer may be missed by chance
 _MAX_CONFUSED, _MAX_CLASSES = 20, 50
+_RATES = (
+    "Recall is the share of a class that is found, and precision the share of its predictions that are right."
+)
 _TABLES = {
     "r2": ("r2", "mae", "rmse"),
     None: ("mae", "rmse"),
@@ -147,18 +152,17 @@ class Verdict:
                 )
             return text
         table = self._confusion
-        guess = (
-            f"always saying {target.classes[table.sum(1).argmax()]} gets {share(table.sum(1).max() / rows)}"
-        )
+        guess = f"always saying {quoted(target.classes[table.sum(1).argmax()])} gets {share(table.sum(1).max() / rows)}"
         if score == "accuracy":
             return f"{start} was right in {level}; {guess}."
-        ranking = f"Its {words.in_words(score or '')} is {level}, where guessing gives {plain(self.guessing.value)}."
+        assert score
+        ranking = f"Its {words.in_words(score)} is {level}, where guessing gives {shown(score, self.guessing.value)}."
         if score == "roc_auc":
             return f"{start} was right in {share(table.trace() / rows)}; {guess}. {ranking}"
         k = target.positive or 0
         hits, cases, alarms = table[k, k], table[k].sum(), table[:, k].sum()
         return (
-            f"{start} found {hits:,} of the {cases:,} whose {target.name} is {target.classes[k]} "
+            f"{start} found {hits:,} of the {cases:,} that are {quoted(target.classes[k])} "
             f"({share(hits / cases)}), and raised {counted(alarms - hits, 'false alarm')}. {ranking}"
         )
 
@@ -173,16 +177,16 @@ class Verdict:
                 f"The scores rest on only {counted(self._cases, 'row')} of the rarer class, so they are rough."
             )
         if target.classes:
+            table = self._confusion
+            counts = np.where(table.diagonal() == 0, table.sum(1), 0)
             missed = [
-                name
+                f"{quoted(name)} ({counted(counts[k], 'row')})"
                 for k, name in enumerate(target.classes)
-                if self._confusion[k].any() > self._confusion[k, k]
+                if counts[k] >= (1 if k == target.positive else _ROWS_TO_MISS)
             ]
             if missed:
-                more = [f"{len(missed) - 5} more"] * (len(missed) > 5)
-                found.append(
-                    f"It got none of the {self.split} rows of class {words.joined(missed[:5] + more)} right."
-                )
+                more = [f"{len(missed) - 5} more classes"] * (len(missed) > 5)
+                found.append(f"It never found {words.joined(missed[:5] + more)}.")
         elif target.interval and self.split == "test":
             held = coverage(target.interval, self.part[:, 0], self.truth)
             if held < LEVEL - max(0.05, 3 * (LEVEL * (1 - LEVEL) / rows) ** 0.5):
@@ -230,7 +234,7 @@ class Verdict:
         if self.target.positive is not None and self.target.classes:
             found[
                 0
-            ].text += f" A true case is a row whose {self.target.name} is {self.target.classes[self.target.positive]}."
+            ].text += f" A true case is a row that is {quoted(self.target.classes[self.target.positive])}."
         return found + (self._confusions() if self.target.classes else []) + self._what_mattered()
 
     def _confusions(self) -> list[Block]:
@@ -242,16 +246,22 @@ class Verdict:
             return share(table[k, k] / total[k]) if total[k] else "–"
 
         if len(used) <= _MAX_CONFUSED:
-            rows: list[list[str | Cell]] = [
-                [classes[k], *(Cell(f"{n:,}", n / max(true[k], 1)) for n in table[k, used]), rate(k, true)]
-                for k in used
+            is_wide = sum(map(len, classes[used])) > 60 and len(used) > 4
+            heads = [f"{n + 1}." if is_wide else classes[k] for n, k in enumerate(used)]
+            rows = [
+                [
+                    f"{head} {classes[k]}" if is_wide else head,
+                    *(
+                        Cell(f"{n:,}" if n or len(used) < 5 else "", n / max(true[k], 1))
+                        for n in table[k, used]
+                    ),
+                    rate(k, true),
+                    rate(k, said),
+                ]
+                for head, k in zip(heads, used, strict=True)
             ]
-            rows.append(["Precision", *(rate(k, said) for k in used), ""])
-            text = (
-                "Each row is a true class, and each column a predicted one. Recall is the share of a row that is "
-                "right, and precision the share of a column."
-            )
-            return [Block("Confusion matrix", text, ["True \\ predicted", *classes[used], "Recall"], rows)]
+            text = f"Each row is a true class, and each column a predicted one. {_RATES}"
+            return [Block("Confusion matrix", text, ["True class", *heads, "Recall", "Precision"], rows)]
         wrong = table - np.diag(table.diagonal())
         rows = [
             [
@@ -263,10 +273,7 @@ class Verdict:
             ]
             for k in np.argsort(-true, kind="stable")[: min(_MAX_CLASSES, np.count_nonzero(true))]
         ]
-        text = (
-            f"The {len(rows)} commonest. Recall is the share of a class that is found, and precision the share of "
-            "its predictions that are right."
-        )
+        text = f"The {len(rows)} commonest. {_RATES}"
         return [
             Block(
                 "Confusion between classes",
@@ -281,7 +288,7 @@ class Verdict:
         if not len(falls) or not self.score:
             return []
         rows = [
-            [str(name), Cell(shown(self.score, fall), bar=fall / (falls.max() or 1))]
+            [str(name), Cell(shown(self.score, fall).rstrip("%"), bar=fall / (falls.max() or 1))]
             for name, fall in falls.items()
         ]
         text = (
@@ -289,4 +296,4 @@ class Verdict:
             "node is put in another's place in the graph. It shows what this model relies on, not what causes what; "
             "two columns that say the same can both look small."
         )
-        return [Block("What mattered", text, ["", "Fall"], rows)]
+        return [Block("What mattered", text, ["", "Fall" + ", in points" * (self.score == "accuracy")], rows)]
