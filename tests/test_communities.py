@@ -43,7 +43,22 @@ def test_new_nodes_join_their_neighbours_and_lone_ones_share_a_group(tmp_path):
     before = pc.run_clustering(edges, out=tmp_path, **QUICK).predictions.set_index("id")["prediction"]
     more = pd.DataFrame({"source": [500, 501, 600], "target": [7, 500, 601]})
     after = pc.predict_from(tmp_path, pd.concat([edges, more])).set_index("id")["prediction"]
-    assert after[before.index].equals(before) and after["500"] == after["501"] == before["7"]
-    assert after["600"] == after["601"] == before.max() + 1
+    assert after[before.index].equals(before) and after[500] == after[501] == before[7]
+    assert after[600] == after[601] == before.max() + 1
     with pytest.raises(pc.InputError, match="same ids, but the edges"):
         pc.predict_from(tmp_path, planted(seed=1)[0])
+
+
+def test_uneven_weights_count_if_they_show_groups_and_not_if_they_hide_them(tmp_path):
+    edges, group = planted(300)
+    noise = np.random.default_rng(0).lognormal(sigma=2, size=len(edges))
+    hidden = clustered(tmp_path / "a", edges.assign(weight=noise), group)
+    assert hidden.metrics["test"]["nmi"] > 0.9 > hidden.metrics["baselines"]["Leiden"]["test"]["nmi"]
+    assert "may have none" not in hidden.report
+    edges = planted(300, inside=0.1)[0]
+    telling = noise**0.25 * np.where(group[edges["source"]] == group[edges["target"]], 50, 1)
+    shown = clustered(tmp_path / "b", edges.assign(weight=telling), group)
+    assert (
+        shown.metrics["modularity"]["chosen"] > shown.metrics["test"]["modularity"]
+        and "power" not in shown.report
+    )

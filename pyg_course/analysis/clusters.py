@@ -34,7 +34,7 @@ def run_clustering(edges: Any, nodes: Any = None, **options: Any) -> Result:
 
     entries, rival = recipes.for_clusters(graph, request.settings, count)
     steps.announce(entries, request, folder)
-    winner, _, metrics, baselines = hold_contest(problem, entries, rival.name, request, folder)
+    winner, _, metrics, _ = hold_contest(problem, entries, rival.name, request, folder)
 
     table = runs.cluster_table(named, winner.predict(graph).numpy())
     stored = Stored("cluster", named.schema, remembering(winner.state(), named))
@@ -42,7 +42,11 @@ def run_clustering(edges: Any, nodes: Any = None, **options: Any) -> Result:
     notes = named.notes + [
         f"{useful:,} of the {columns:,} features are more alike in neighbours than by chance."
     ] * bool(columns)
-    metrics["rewired"] = problem.against_chance(baselines[rival.name], request.seeds[0])
+    notes += [
+        f"The weights are so uneven that they hid the groups, so Leiden took them to the power {graph.power}."
+    ] * (graph.power < 1)
+    leiden, chance = communities.against_chance(graph.tempered, request.seeds[0])
+    metrics["modularity"] = {"chosen": problem.modularity(winner), "Leiden": leiden, "rewired": chance}
     embedding = problem.points(winner, request.seeds[0])
     result = Result(metrics, table, stored, notes, named.ids, embedding, winner.history, Grounds(given))
     runs.save(folder, result)
@@ -64,7 +68,7 @@ class _ClustersProblem:
     def combine(self, fitted: Sequence[Predictor], seed: int) -> Predictor:
         """A network, which draws on the features, unless its groups cut many more edges than Leiden's."""
         *others, last = [each for each in fitted if not each.is_baseline] or fitted
-        is_sound = not others or self._modularity(last) >= _MODULARITY_KEPT * self._modularity(others[0])
+        is_sound = not others or self.modularity(last) >= _MODULARITY_KEPT * self.modularity(others[0])
         return last if is_sound else others[0]
 
     def validate(self, combined: Predictor, seed: int) -> tuple[float, dict[str, float]]:
@@ -80,11 +84,7 @@ class _ClustersProblem:
             own = self._added.memory["positions"]
         return own.numpy()
 
-    def against_chance(self, leiden: Predictor, seed: int) -> dict[str, float]:
-        """Leiden finds groups in any sparse graph, so it is also run on one that has none."""
-        rewired = communities.rewired(self.graph.matrix, seed)
-        chance = communities.modularity(rewired, communities.leiden(rewired, 1.0, seed))
-        return {"modularity": chance, "lead": self._modularity(leiden) - chance}
-
-    def _modularity(self, fitted: Predictor) -> float:
-        return communities.modularity(self.graph.matrix, fitted.predict(self.graph)[self.graph.order].numpy())
+    def modularity(self, fitted: Predictor) -> float:
+        return communities.modularity(
+            self.graph.tempered, fitted.predict(self.graph)[self.graph.order].numpy()
+        )

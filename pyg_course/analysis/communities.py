@@ -8,6 +8,7 @@ from numpy import ndarray as Array
 
 _RESOLUTIONS = (0.5, 0.7, 1.0, 1.5, 2.25, 3.4, 5.0)
 _EDGES_OVER_RUNS = 3e6  # at each resolution
+_POWERS = (1.0, 0.5, 0.25, 0.1)
 _AS_STEADY = 0.015
 _TINY = 0.02  # of the size of the median node's group
 
@@ -62,13 +63,22 @@ def modularity(matrix: Any, groups: Array) -> float:
     return float(between.trace() - np.square(between.sum(1)).sum())
 
 
-def rewired(matrix: Any, seed: int) -> Any:
-    """With the edges' ends paired at random, so that the degrees stay."""
+def against_chance(matrix: Any, seed: int) -> tuple[float, float]:
+    """Leiden's modularity, and that with the edges' ends paired at random: it finds groups in any sparse graph."""
     upper = scipy.sparse.triu(matrix).tocoo()
     ends = np.random.default_rng(seed).permutation(np.concatenate(upper.coords)).reshape(2, -1)
     kept = ends[0] != ends[1]
     half = scipy.sparse.csr_array((upper.data[kept], ends[:, kept]), shape=matrix.shape)
-    return (half + half.T).tocsr()
+    real, chance = (modularity(each, leiden(each, 1.0, seed)) for each in (matrix, (half + half.T).tocsr()))
+    return real, chance
+
+
+def best_power(matrix: Any, seed: int) -> float:
+    """Of the weights. If they are very uneven, as payments are, a few heavy edges may each make a group."""
+    if not matrix.nnz or matrix.data.std() < 1.2 * matrix.data.mean():
+        return 1.0
+    leads = {power: np.subtract(*against_chance(matrix.power(power), seed)) for power in _POWERS}
+    return next(power for power, lead in leads.items() if lead > max(leads.values()) - 0.05)
 
 
 def joined(matrix: Any, groups: Array) -> Array:

@@ -113,6 +113,15 @@ class PreparedGraph:
         return matrix.maximum(matrix.T).tocsr()
 
     @cached_property
+    def power(self) -> float:
+        return communities.best_power(self.matrix, 0)
+
+    @cached_property
+    def tempered(self) -> Any:
+        """The `matrix` for finding groups."""
+        return self.matrix if self.power == 1 else self.matrix.power(self.power)
+
+    @cached_property
     def correlations(self) -> np.ndarray:
         return communities.edge_correlations(self.matrix, self.data.x[self.order].numpy())
 
@@ -121,7 +130,8 @@ class PreparedGraph:
 
         def find() -> communities.Partition:
             return communities.steadiest(
-                communities.reweighted(self.matrix, self.data.x[self.order].numpy(), self.correlations), seed
+                communities.reweighted(self.tempered, self.data.x[self.order].numpy(), self.correlations),
+                seed,
             )
 
         return self.kept("partition", [torch.tensor(seed)], find)
