@@ -38,7 +38,7 @@ def test_stored_trees_predict_what_scikit_learn_does(learner, family, target, mo
         expected = np.zeros((400, len(target.classes)))
         expected[:, fitted[0].classes_.astype(int)] = fitted[0].predict_proba(given.table.x)
     else:
-        scale = float(given.y[:300].std()) if family == "HistGradientBoosting" else 1
+        scale = float(given.y[:300].std()) if family == "HistGradientBoosting" else 16  # a power of two
         expected = scale * fitted[0].predict(given.table.x)[:, None]
     np.testing.assert_allclose(found, expected[:, -target.width :], atol=1e-4, rtol=1e-4)
 

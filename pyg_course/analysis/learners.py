@@ -1,11 +1,13 @@
 """Learning one target from a table of numbers. What is learned is a few tensors."""
 
+import math
 import warnings
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from pyg_course import Target
@@ -14,6 +16,7 @@ from pyg_course.models.trees import Tree, Trees
 Learned = dict[str, Tensor]
 _PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 _CROSS_VALIDATED_ROWS = 1500
+_CELLS_A_THREAD = 200_000
 
 
 class Table(NamedTuple):
@@ -95,7 +98,11 @@ class Boosted(Learner):
             if len(validation)
             else {}
         )
-        model.fit(x[train].numpy(), y[train].numpy() / scale, **held)
+        # Its threads meet at every split. On a small table they gain nothing, and on a busy machine they stall.
+        with threadpool_limits(
+            min(torch.get_num_threads(), 1 + len(train) * x.size(1) // _CELLS_A_THREAD), "openmp"
+        ):
+            model.fit(x[train].numpy(), y[train].numpy() / scale, **held)
         rounds = max(10, int(np.argmax(model.validation_score_))) if held else model.n_iter_
         # The outputs are logits, one for each class; of two, the first stays at 0.
         columns = (seen.long() if each > 1 else seen[1:].long()).tolist() if target.classes else [0]
@@ -132,7 +139,7 @@ class Forest(Learner):
 
         def converted(tree: Any) -> Tree:
             values = np.zeros((tree.node_count, len(target.classes or "1")), np.float32)
-            values[:, columns] = tree.value[:, 0] / len(forest)
+            values[:, columns] = tree.value[:, 0] * _unit(target, y[train]) / len(forest)
             children = np.column_stack([tree.children_left, tree.children_right])
             return Tree(
                 children[:, 0] < 0, tree.feature, tree.threshold, children, values[:, -target.width :]
@@ -166,7 +173,12 @@ def _forest(x: Tensor, target: Target, y: Tensor, seed: int, work: float, most: 
     with warnings.catch_warnings(
         action="ignore", category=UserWarning
     ):  # that many classes look like numbers
-        return forest.fit(np.asfortranarray(x.numpy()), y.numpy())
+        return forest.fit(np.asfortranarray(x.numpy()), y.double().numpy() / _unit(target, y))
+
+
+def _unit(target: Target, y: Tensor) -> float:
+    """scikit-learn splits no node whose variance is under 1e-16. Dividing by a power of two loses nothing."""
+    return 1.0 if target.classes else 2.0 ** math.frexp(float(y.double().std(correction=0)))[1]
 
 
 def forest_use(x: Tensor, target: Target, y: Tensor, seed: int, work: float) -> np.ndarray:
