@@ -126,7 +126,7 @@ class Losses:
         consistency: Weight of the loss that makes noisy passes agree on every node.
         consistency_ramp: Epochs over which that weight rises from zero, so that it does not lock in early guesses.
         views: Noisy passes per step for that loss.
-        temperature: Sharpens their mean prediction; for embeddings, divides the cosine.
+        temperature: Sharpens the mean prediction in the consistency loss; for embeddings, divides the cosine.
         margin: For embeddings, the cosine at which a pair is as likely an edge as not.
         hidden_edges: For links and embeddings, the share of edges hidden from the layers and predicted.
     """

@@ -74,6 +74,7 @@ def test_nodes_gives_every_row_a_safe_prediction_and_its_config_repeats_it(table
         "majority class or mean",
         "label propagation",
         "features only",
+        "without the graph",
         found["rival"],
     }
     scores = {row["name"]: row["validation"]["accuracy"] for row in found["candidates"]}

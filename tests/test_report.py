@@ -142,7 +142,7 @@ def test_groups_are_told_apart_in_the_users_own_terms(tmp_path):
     assert rich["Most central"].startswith(f"{hub['source'][0]}, ")
     mean = nodes["income"][found == int(rich.name)].mean()
     assert rich["What sets it apart"].startswith(f"income averages {mean:,.0f}")
-    assert re.match(r"city is lyon for (9\d|100)%", french["What sets it apart"])
+    assert re.match(r"city is “lyon” for (9\d|100)%", french["What sets it apart"])
     assert late["What sets it apart"].startswith("joined is typically 2022-09-27 (elsewhere 2020-01-01)")
     assert "shoe" not in "".join(table["What sets it apart"]) and not Page(result).worries
 
@@ -166,3 +166,27 @@ def test_links_show_lists_from_the_predictions(tmp_path):
 def test_numbers_are_written_out(value):
     assert float(plain(value).replace(",", "").replace("−", "-")) == pytest.approx(value, rel=0.006)
     assert "e" not in plain(value)
+
+
+def test_a_handful_of_test_rows_gives_no_verdict(tmp_path):
+    page = predicted(tmp_path, np.where(np.arange(1000) < 25, GROUP + A / 9, np.nan))[1]
+    assert page.summary.count("too few cases to tell") == 2 and "graph adds" not in page.summary
+    assert "pyg-course" not in page.text  # no command could repeat a run on tables in memory
+
+
+def test_a_test_set_of_one_class_is_named(tmp_path):
+    split = np.where((GROUP == 0) & (NOISE > 0), "test", "train")
+    worries = predicted(tmp_path, GROUP % 2, NODES.assign(split=split))[1].worries
+    assert "of one class" in worries and "guessing" not in worries
+
+
+def test_the_unit_of_a_number_changes_no_score(tmp_path):
+    tiny, usual = (predicted(tmp_path / str(unit), (A + GROUP) * unit)[0] for unit in (2.0**-34, 1))
+    for name, scores in usual.metrics["baselines"].items():
+        assert tiny.metrics["baselines"][name]["test"]["r2"] == pytest.approx(scores["test"]["r2"], abs=0.02)
+    assert "rmse 0.0000" not in repr(tiny)
+
+
+def test_dates_are_not_taken_for_classes(tmp_path):
+    with pytest.raises(pc.InputError, match="holds dates"):
+        predicted(tmp_path, pd.Timestamp("2024-01-01") + pd.to_timedelta((20 * A).round(), "D"))

@@ -105,6 +105,7 @@ def test_molecules_are_split_by_time(tmp_path):
         ({"joined": ["soon", *DAYS[1:]]}, {}, "'soon' is not a date"),
         ({"joined": "2024-01-01"}, {}, "2 or more different times"),
         ({"joined": ["01/02/2024", "03/04/2024"] * 100}, {}, "day/month or month/day"),
+        ({"joined": DAYS.strftime("%d%m%Y").astype(int)}, {}, "the year last"),
         ({"part": "train"}, {"split_column": "part"}, "two ways to split"),
     ],
 )
@@ -119,3 +120,10 @@ def test_a_time_in_the_other_table_is_explained(timed):
         parts(edges.assign(joined=1), nodes.drop(columns="joined"))
     with pytest.raises(pc.InputError, match="Give each edge a time"):
         read_graph(edges, nodes, pc.Columns(time_column="joined"), question="links")
+
+
+@pytest.mark.parametrize("spelling", ["{1:02}.{0}", "{1}/{0}", "{0}-W{1}", "{0}m{1}"])
+def test_periods_are_ordered_by_year_first(timed, spelling):
+    edges, nodes = timed
+    periods = nodes.assign(joined=[spelling.format(day.year, day.month) for day in DAYS])
+    assert (parts(edges, periods) == parts(edges, nodes.assign(joined=DAYS.strftime("%Y-%m")))).all()

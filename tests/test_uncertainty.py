@@ -25,7 +25,7 @@ def sample(random, noise, rows):
 
 
 @pytest.mark.parametrize(
-    ("noise", "rows"), [("normal", 4), *((n, rows) for n in NOISES for rows in (19, 100, 500))]
+    ("noise", "rows"), [("normal", 4), *((n, rows) for n in NOISES for rows in (19, 39, 100, 500))]
 )
 def test_an_interval_covers_nine_in_ten_new_rows(noise, rows):
     random = np.random.default_rng(0)

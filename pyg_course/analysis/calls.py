@@ -15,6 +15,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 _SETTINGS = (
     "**settings: Any field of `Settings`, such as `conv` or `epochs`. It binds every network that is tried."
 )
+_RETURNS = (
+    "\nReturns:\n    A `Result`, with `predictions`, `metrics` and more. The run folder holds the same."
+)
 
 
 def serves(kind: type[Request]) -> Callable[[F], F]:
@@ -35,11 +38,15 @@ def serves(kind: type[Request]) -> Callable[[F], F]:
         wrapped.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
             [*first, *keywords, *[rest.replace(name="settings")] * bool(network)]
         )
-        entries = [f"{option.name}: {option.explained()}" for option in own] + [_SETTINGS] * bool(network)
+        entries = [
+            f"{option.name}: {option.explained().replace('repeat it', 'a list')}" for option in own
+        ] + [_SETTINGS] * bool(network)
         lines = (
             textwrap.fill(entry, 100, initial_indent=" " * 4, subsequent_indent=" " * 8) for entry in entries
         )
-        wrapped.__doc__ = "\n".join([inspect.getdoc(call) or "", "", "Args:", *lines])
+        wrapped.__doc__ = "\n".join(
+            [inspect.getdoc(call) or "", "", "Args:", *lines, *[_RETURNS] * bool(network)]
+        )
         return cast(F, wrapped)
 
     return decorate

@@ -147,7 +147,7 @@ class LabelsProblem:
                 rule = (
                     ""
                     if target.threshold is None
-                    else f" It is predicted from a probability of {target.threshold:.3g}."
+                    else f" It is predicted wherever its probability reaches {target.threshold:.2%}."
                 )
                 notes.append(
                     f"Precision and recall are those of {target.name} = {target.classes[target.positive]!r}.{rule}"

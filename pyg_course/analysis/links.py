@@ -46,7 +46,7 @@ def run_links(edges: Any, nodes: Any = None, **options: Any) -> Result:
 
     sizes = [pairs.positive.size(1) for pairs in problem.data(problem.seed).links[1:]]
     notes = [
-        "Held out: {:,} edges for validation and {:,} for the test. The lists use every edge.".format(*sizes)
+        "Edges held out: {:,} for validation and {:,} for the test. The lists use every edge.".format(*sizes)
     ]
     notes += [_STILL_SEEN] * bool(named.timeline)
     hits = {each.name: problem.first_hits[each] for each in (baselines[rival.name], winner)}

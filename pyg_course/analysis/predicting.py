@@ -36,7 +36,7 @@ _GRAPHS_AT_ONCE = 10_000
 
 @serves(PredictRequest)
 def predict_from(run: str | Path, edges: Any = None, nodes: Any = None, **options: Any) -> pd.DataFrame:
-    """The table that the run wrote as predictions.csv, for this data. It is also written to `out`, if given."""
+    """The table of predictions.csv, from the model in the folder `run`, for this data; also written to `out`."""
     request = PredictRequest.of(edges=edges, nodes=nodes, **options)
     out = None if request.output.out is None else Path(request.output.out)
     if out:

@@ -155,6 +155,11 @@ def _infer_target(cells: Column, task: str | None) -> Target:
         values = amounts.values(REMEDY)
         if not are_class_codes(values[~np.isnan(values)]):
             return Target(cells.name)
+    elif task is None and len(spellings) > 20 and cells.is_date:
+        raise InputError(
+            f"{place} holds dates. Turn them into numbers, such as days since a start, "
+            "or pass --task classification if each is a class."
+        )
     elif task is None and len(spellings) > max(20, counts[~unknown].sum() / 2):
         raise InputError(
             f"{place} has {len(spellings):,} different labels, such as {listed(spellings.values(), 3)}. "

@@ -45,6 +45,11 @@ def split_graphs(named: NamedGraphs, scaffolds: bool = False, seed: int = 0) -> 
         if named.smiles is None:
             raise InputError("a scaffold split needs SMILES; use --split random")
         given = scaffold_split(named.smiles)
+        note = "Split by scaffold, so held-out molecules have ring systems that training has not."
+        is_short = len(set(given)) < 3
+        named.notes.append(
+            Worry(f"{note} There are too few scaffolds to fill every part.") if is_short else note
+        )
     twins = named.twins(graphs.union)
     split = stratified_split(graphs.y.numpy(), named.schema.targets, given, seed, twins)
     note = f"{(twins != np.arange(len(twins))).sum():,} rows repeat the graph of an earlier one"

@@ -1,5 +1,6 @@
 """Holding out the latest rows or edges."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,12 @@ from pyg_course.data.tables import Table
 from pyg_course.errors import InputError
 from pyg_course.splits import LINK_SHARES, TEST, TRAIN, VALIDATION, held_out_share
 
-_REMEDY = "Write a date or a number, or check --time-column."
+_REMEDY = "Write a number or a date such as 2024-12-31, or check --time-column."
+_HEAD, _FEW = 200, 5
+_YEAR = r"(19\d\d|20\d\d)"
+# 2024Q1, 2024-W7, Q1 2024 and 03.2024. As a number, the last would sort by its month.
+_PERIOD = re.compile(rf"{_YEAR}[-/ ]?[QWM](\d\d?)|[QW]?(\d\d?)[-./ ]{_YEAR}", re.IGNORECASE)
+_YEAR_LAST = re.compile(rf"\d{{1,4}}{_YEAR}")
 
 
 class Timeline(NamedTuple):
@@ -28,7 +34,8 @@ def split_rows(table: Table, name: str, labelled: np.ndarray) -> np.ndarray:
     times = _read(table, name, labelled)
     share = held_out_share(int(labelled.sum()))
     split = np.where(labelled, np.digitize(times, _starts(table, name, times[labelled], share, share, 2)), -1)
-    table.notes.append(f"Split by {name!r}: {_periods(table, name, times, split)}.")
+    table.notes.append(f"Split by {name!r}: {_spans(table, name, times, split)}.")
+    table.notes += ["Validation rows are drawn at random from the earlier time."] * (VALIDATION not in split)
     return split
 
 
@@ -42,7 +49,7 @@ def split_edges(
     low, high = np.sort(ends[:, order].astype(np.int64), axis=0)
     firsts = order[np.unique(low << 32 | high, return_index=True)[1]]
     split = np.digitize(times, _starts(table, name, times[firsts], *LINK_SHARES, 3))
-    table.notes.append(f"Split by {name!r}: {_periods(table, name, times, split)}.")
+    table.notes.append(f"Split by {name!r}: {_spans(table, name, times, split)}.")
     early = split == TRAIN
     edge_index, edge_weight, _ = merge_edges(
         ends[:, early], None if weights is None else weights[early], directed
@@ -54,13 +61,27 @@ def split_edges(
 
 
 def _read(table: Table, name: str, needed: np.ndarray) -> np.ndarray:
-    if not plain_numbers(table, {name: None}) and (cells := Column(table, name)).is_date:
+    head = [text for text in table.text(name, _HEAD) if text]
+    if sum(bool(_PERIOD.fullmatch(text)) for text in head) > 0.8 * len(head):
+        times = _periods_in_order(Column(table, name))
+    elif len(head) >= _FEW and all(map(_YEAR_LAST.fullmatch, head)):
+        raise table.error(0, name, f"{head[0]!r} looks like a date with the year last. {_REMEDY}")
+    elif not plain_numbers(table, {name: None}) and (cells := Column(table, name)).is_date:
         times = cells.days(None, _REMEDY)[0]
     else:
         times = read_numbers(table, name, _REMEDY)[0]
     for row in np.flatnonzero(np.isnan(times) & needed)[:1]:
         raise table.error(row, name, f"the time is blank. {_REMEDY}")
     return times
+
+
+def _periods_in_order(cells: Column) -> np.ndarray:
+    found = np.full(len(cells.texts), np.nan)
+    for distinct in np.flatnonzero(~cells.blank).tolist():
+        if not (match := _PERIOD.fullmatch(cells.texts[distinct])):
+            raise cells.error(distinct, f"is not a month, quarter or week, as the others are. {_REMEDY}")
+        found[distinct] = 100 * int(match[1] or match[4]) + int(match[2] or match[3])
+    return found[cells.codes]
 
 
 def _starts(
@@ -71,7 +92,7 @@ def _starts(
     if len(distinct) < fewest:
         raise InputError(
             f"{table.label}, column {name!r}: a split by time needs {fewest} or more different times among the "
-            f"rows to learn from, and there are {len(distinct)}. Give finer times, or leave out --time-column."
+            f"rows to learn from, but it has {len(distinct)}. Give finer times, or leave out --time-column."
         )
     from_here = counts[::-1].cumsum()[::-1] / len(times)
     earliest = min(2, len(distinct) - 1)
@@ -80,7 +101,7 @@ def _starts(
     return distinct[[middle, last]]
 
 
-def _periods(table: Table, name: str, times: np.ndarray, split: np.ndarray) -> str:
+def _spans(table: Table, name: str, times: np.ndarray, split: np.ndarray) -> str:
     texts, found = table.text(name), []
     for part, title in ((TRAIN, "training"), (VALIDATION, "validation"), (TEST, "test")):
         if len(rows := np.flatnonzero(split == part)):

@@ -78,6 +78,7 @@ class RunFolder:
             Path(options.out) if options.out is not None else next(p for p in numbered if not p.exists())
         )
         self.command, self.config, self.draws = command, _config(values), options.plots
+        self.is_from_files = all(isinstance(source, str | os.PathLike | None) for source in inputs)
         self.device, self.started = device, time.time()
         self.checkpoints, self.fresh = self.path / UNFINISHED, set[str]()
         self._refuse_if_used(options)

@@ -55,9 +55,14 @@ def summarise(
 def score_line(scores: dict[str, float], spread: dict[str, float] | None = None) -> str:
     shown = {name: value for name, value in scores.items() if "/" not in name}
     cells = (
-        f"{name} {value:.4f}" + (f" ± {spread[name]:.4f}" if spread else "") for name, value in shown.items()
+        f"{name} {_figure(value)}" + (f" ± {_figure(spread[name])}" if spread else "")
+        for name, value in shown.items()
     )
     return ", ".join(cells) or "none"
+
+
+def _figure(value: float) -> str:
+    return f"{value:.3g}" if 0 < abs(value) < 0.001 else f"{value:.4f}"
 
 
 def _splits(trials: Sequence[Trial]) -> list[str]:

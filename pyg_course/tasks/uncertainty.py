@@ -20,13 +20,16 @@ class Estimate(NamedTuple):
 
     value: float
     draws: Array
+    cases: int  # the rows that it hangs on: all, or those of the rarer class
 
     @classmethod
-    def of(cls, score: Score, rows: int) -> "Estimate":
+    def of(cls, score: Score, rows: int, cases: int | None = None) -> "Estimate":
         random, blocks = np.random.default_rng(0), -(-_RESAMPLES * rows // _CELLS)
         with np.errstate(all="ignore"):  # a resample may lack a class
             draws = [score(random.poisson(size=(-(-_RESAMPLES // blocks), rows))) for _ in range(blocks)]
-            return cls(float(score(np.ones((1, rows)))[0]), np.concatenate(draws))
+            return cls(
+                float(score(np.ones((1, rows)))[0]), np.concatenate(draws), rows if cases is None else cases
+            )
 
     @classmethod
     def mean(cls, values: Array) -> "Estimate":
@@ -40,7 +43,7 @@ class Estimate(NamedTuple):
 
     def less(self, other: "Estimate") -> "Estimate":
         with np.errstate(invalid="ignore"):
-            return Estimate(self.value - other.value, self.draws - other.draws)
+            return Estimate(self.value - other.value, self.draws - other.draws, self.cases)
 
 
 def main_score(target: Target, truth: Array) -> str | None:
@@ -49,7 +52,7 @@ def main_score(target: Target, truth: Array) -> str | None:
         return "r2" if truth.std() > 0 else None
     if (target.multiclass and target.positive is None) or not (found := _is_positive(target, truth)).std():
         return "accuracy"
-    is_rare = target.positive is not None and (found.mean() < RARE or target.threshold is not None)
+    is_rare = target.positive is not None and found.mean() < (RARE if target.threshold is None else 0.5)
     return "average_precision" if is_rare else "roc_auc"
 
 

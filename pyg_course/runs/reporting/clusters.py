@@ -20,14 +20,15 @@ def about_clusters(result: Result, grounds: Grounds) -> Findings:
     is_inside = groups[ends[0]] == groups[ends[1]]
     inside, used = is_inside.sum() / max(len(is_inside), 1), sizes[sizes > 0]
     found = Findings("Groups in the graph")
+    extent = f"{used.min():,} to " * int(used.min() < used.max()) + counted(used.max(), "member")
     found.summary += [
-        f"This run sorts {counted(len(groups), 'node')} into {counted(len(used), 'group')}, "
-        f"of {used.min():,} to {counted(used.max(), 'member')}.",
+        f"This run sorts {counted(len(groups), 'node')} into {counted(len(used), 'group')} of {extent}.",
         f"{share(inside)} of the edges stay inside a group, for a modularity of {scores['modularity']:.2f}.",
     ]
-    if chance := metrics.get("rewired"):
+    if weighed := metrics.get("modularity"):
         found.summary[-1] += (
-            f" Groups found after rewiring the edges at random reach {chance['modularity']:.2f}."
+            f" With the edges' weights, it is {weighed['chosen']:.2f}." * (graph.data.edge_weight is not None)
+            + f" Groups found after rewiring the edges at random reach {weighed['rewired']:.2f}."
         )
     if "nmi" in scores:
         found.summary.append(
@@ -39,10 +40,8 @@ def about_clusters(result: Result, grounds: Grounds) -> Findings:
         found.summary.append(
             f"The simple rival, one run of {metrics['rival']}, finds {counted(round(rival['clusters']), 'group')} "
             f"with a modularity of {rival['modularity']:.2f}{agreement}."
-            + " Modularity favours large groups, so it did not choose these."
-            * (rival["clusters"] < scores["clusters"] and rival["modularity"] > scores["modularity"])
         )
-    if chance and chance["lead"] < _LEAST_LEAD:
+    if weighed and weighed["Leiden"] < weighed["rewired"] + _LEAST_LEAD:
         found.worries.append(
             "The edges form groups hardly better than random ones do. This graph may have none."
         )
@@ -69,9 +68,10 @@ def _profiles(graph: NamedGraph, groups: np.ndarray, is_inside: np.ndarray) -> B
     within = np.bincount(of_ends[0, is_inside], minlength=len(sizes))
     for group, own in zip(largest, traits, strict=True):
         outward = np.bincount(crossing[1, crossing[0] == group])
-        links = f"{share(round(2 * within[group] / max(2 * within[group] + outward.sum(), 1), 2))} inside"
-        links += f", then group {outward.argmax()}" if outward.any() else ""
-        members = ", ".join(graph.ids[central[groups[central] == group][:_MEMBERS]])
+        total = 2 * within[group] + outward.sum()
+        links = f"{2 * within[group] / total:.0%} inside" if total else "none"
+        links += f"; most others to group {outward.argmax()}" if outward.any() else ""
+        members = ", ".join(graph.ids[central[groups[central] == group][:_MEMBERS]]) if total else ""
         size = Cell(f"{sizes[group]:,}", bar=sizes[group] / sizes.max())
         rows.append(
             [str(group), size, members, links, "; ".join(_commonest_class(graph, groups == group) + own)]
@@ -100,6 +100,6 @@ def _commonest_class(graph: NamedGraph, members: np.ndarray) -> list[str]:
     labels = graph.data.y[:, 0].numpy()[members]
     counts = Counter(labels[labels >= 0].astype(int).tolist())
     return [
-        f"{target.name} is {target.classes[k]} for {count / counts.total():.0%}"
+        f"{target.name} is {words.quoted(target.classes[k])} for {count / counts.total():.0%}"
         for k, count in counts.most_common(1)
     ]

@@ -10,6 +10,7 @@ from pyg_course.tasks.uncertainty import Estimate
 
 WITHOUT_GRAPH = "without the graph"  # a baseline
 GRAPH = "the graph"  # among the columns that mattered
+CASES_TO_TELL, TOO_FEW = 8, "but there are too few cases to tell which is better"
 # Each score's name in words, and what it means. Those marked % are shares.
 _SCORES = {
     "accuracy": ("Accuracy %", "The share of rows whose class is right."),
@@ -22,7 +23,7 @@ _SCORES = {
     ),
     "roc_auc": (
         "Area under the ROC curve",
-        "The chance that a true case is ranked above another. Guessing gives 0.5.",
+        "The chance that it puts two cases of different kinds in the right order. Guessing gives 0.5.",
     ),
     "r2": (
         "R²",
@@ -40,7 +41,10 @@ _SCORES = {
         "The share of hidden links that outrank all but {} random pairs.",
     ),
     "clusters": ("Groups", "How many there are."),
-    "modularity": ("Modularity", "The share of edges inside groups, less what chance would put there."),
+    "modularity": (
+        "Modularity",
+        "The share of edges inside groups, less what chance would put there. It favours large groups.",
+    ),
     "nmi": (
         "Agreement with the classes",
         "Normalised mutual information: 1 is the same grouping, 0 is unrelated.",
@@ -124,31 +128,33 @@ def shown(score: str, value: float) -> str:
     )
 
 
-def with_interval(score: str, found: Estimate, cases: int | None = None) -> str:
-    """Resamples cannot show a mistake that never happened, so few `cases` hold the lower end down."""
+def with_interval(score: str, found: Estimate) -> str:
+    """Resamples cannot show a mistake that never happened, so few cases hold the lower end down."""
     low, high = found.ends
-    low = min(low, 0.025 ** (1 / cases)) if cases else low
-    return f"{shown(score, found.value)} (95% interval {shown(score, low)} to {shown(score, high)})"
+    low = min(low, 0.025 ** (1 / found.cases)) if score != "r2" else low
+    start = "below −1" if low < -1 else shown(score, low)
+    return f"{shown(score, found.value)} (95% interval {start} to {shown(score, high)})"
 
 
 def lead_over(own: Estimate, other: Estimate) -> int:
     """1 if `own` is higher by more than chance, -1 if it is lower, else 0."""
     low, high = own.less(other).ends
-    return (low > 1e-9) - (high < -1e-9)
+    return (low > 1e-9) - (high < -1e-9) if own.cases >= CASES_TO_TELL else 0
 
 
 def against_rival(score: str, own: Estimate, rival: Estimate, metrics: dict[str, Any]) -> str:
     if metrics["chosen"]["name"] == metrics["rival"]:
         return f"Nothing did better than the simple rival ({metrics['rival']}), so that is what predicts."
     verdict = ("is level with it, within chance", "beats it", "falls behind it")[lead_over(own, rival)]
-    return f"The simple rival ({metrics['rival']}) scores {shown(score, rival.value)}, so this run {verdict}."
+    verdict = f"so this run {verdict}" if own.cases >= CASES_TO_TELL else TOO_FEW
+    return f"The simple rival ({metrics['rival']}) scores {shown(score, rival.value)}, {verdict}."
 
 
 def score_table(title: str, metrics: dict[str, Any], scores: Sequence[str], suffix: str = "") -> Block:
     """Beside the rival and the model without the graph or, in a script, beside all its baselines."""
     split, baselines, seeds = list(metrics["std"])[-1], metrics["baselines"], len(metrics["seeds"])
     titles = {name: name.capitalize() for name in baselines}
-    if "rival" in metrics:
+    if metrics.get("rival") in baselines:
         titles = {metrics["rival"]: "Simple rival"} | {k: v for k, v in titles.items() if k == WITHOUT_GRAPH}
     rows = []
     for score in (score for score in scores if score + suffix in metrics[split]):

@@ -17,12 +17,12 @@ def about_links(result: Result, grounds: Grounds) -> Findings:
     graph, metrics, top = grounds.named, result.metrics, result.stored.top
     is_target = graph.data.get("is_target")
     targets = len(graph.ids) if is_target is None else int(is_target.sum())
-    first, second = graph.schema.end_columns
     opening = f"For each of {counted(targets, 'node')}, this run lists up to {top} likely new links."
     if is_target is not None:
+        first, second = (f" in {words.quoted(name)}" * bool(name) for name in graph.schema.end_columns)
         opening = (
-            f"For each of the {len(graph.ids) - targets:,} in {first or 'the first column'}, this run lists "
-            f"up to {top} of the {targets:,} in {second or 'the second'} that it has no link to yet."
+            f"For each of the {len(graph.ids) - targets:,} nodes{first}, this run suggests up to {top} new links "
+            f"to the {targets:,}{second}."
         )
     found = Findings("Suggested links", [opening])
     scores = [f"recall@{top}", f"precision@{top}", "roc_auc"]
@@ -48,9 +48,9 @@ def _judge_lists(found: Findings, result: Result, grounds: Grounds, chance: floa
     hidden = "the latest links" if grounds.named.timeline else "some links, chosen at random,"
     found.summary += [
         f"To test it, {hidden} were hidden. For the {counted(len(hits), 'node')} tested, a list held on average "
-        f"{words.with_interval(score, own, len(hits))} of the node's hidden links.",
+        f"{words.with_interval(score, own)} of the node's hidden links.",
         words.against_rival(score, own, rival, metrics),
-        f"Without the graph, a list drawn by lot would hold about {share(chance)}.",
+        f"A list drawn by lot, which needs no graph, would hold about {share(chance)}.",
     ]
     if own.ends[0] <= chance:
         found.worries.append(

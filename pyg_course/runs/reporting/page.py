@@ -32,6 +32,7 @@ _MAPS = [
     Block("The graph", picture="graph.png"),
     Block("Groups and known labels", picture="groups.png"),
 ]
+_KEPT = " The first candidate that learns is kept, unless another leads it by more than chance would."
 _COMPARED = ("accuracy", "average_precision", "roc_auc", "r2", "mae")
 
 
@@ -58,7 +59,7 @@ def write_report(folder: RunFolder, result: Result) -> str:
         worries=worries,
         first=drawn(found.blocks + _MAPS),
         notes=[note for note in result.notes if not isinstance(note, Worry)],
-        repeat=f"{folder.command} {shlex.join(flags)}",
+        repeat=f"{folder.command} {shlex.join(flags)}" if folder.is_from_files else None,
         last=drawn([_candidates(result.metrics), curves]),
     )
     folder.write_text("report.html", page)
@@ -103,14 +104,15 @@ def _draw(folder: RunFolder, result: Result, grounds: Grounds) -> None:
 
 def _candidates(metrics: dict[str, Any]) -> Block:
     chosen, members = metrics["chosen"]["name"], metrics["chosen"].get("members", {})
-    text = f"The predictions come from {chosen}"
+    text = f"The predictions come from {words.quoted(chosen)}"
     if len(members) > 1:
         text = "The predictions are a weighted mean of the candidates that have a weight here"
-    text += f", run on {metrics['device']}."
+    text += f". The device was {metrics['device']}."
     known = metrics["validation"]
     scores = [name for name in known if name.startswith("recall@")] or [
         name for name in _COMPARED if name in known
     ]
+    is_listed = any(name.startswith("recall@") for name in scores)
     if len(metrics["candidates"]) < 2 or not scores:
         return Block("How the model was chosen", text)
     rows = [
@@ -128,7 +130,12 @@ def _candidates(metrics: dict[str, Any]) -> Block:
         for row in metrics["candidates"]
     ]
     header = ["Candidate", *(words.described(name)[0] for name in scores), "Weight" * bool(members)]
-    return Block("How the model was chosen", f"{text} These scores are on validation data.", header, rows)
+    return Block(
+        "How the model was chosen",
+        f"{text} These scores are on validation data.{_KEPT * is_listed}",
+        header,
+        rows,
+    )
 
 
 def _are_figures(rows: Any, column: int) -> bool:

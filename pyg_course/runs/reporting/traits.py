@@ -5,7 +5,7 @@ import scipy.sparse
 
 from pyg_course.data.encoders import Categories, ColumnEncoder, Dates, Numbers, Text
 from pyg_course.data.named_graph import NamedGraph
-from pyg_course.runs.reporting.findings import plain
+from pyg_course.runs.reporting.findings import plain, quoted
 
 _TRAITS = 3
 _LEAST_EFFECT = 0.4  # in standard deviations of the column
@@ -52,9 +52,9 @@ def _told(
         if members.all() or not members.any():
             return ""
     if isinstance(encoder, Categories):
-        what = f"is {encoder.levels[k - start] or 'blank'}"
+        what = f"is {quoted(level) if (level := encoder.levels[k - start]) else 'blank'}"
     elif isinstance(encoder, Text):
-        what = f"has the word {encoder.words[k - start]!r}"
+        what = f"has the word {quoted(encoder.words[k - start])}"
     elif k > start:  # the mark of a gap, or a date's phase
         what = "is blank" if encoder and encoder.marks_gaps and k == start + 1 else ""
     elif isinstance(encoder, Dates):

@@ -32,7 +32,7 @@ _TABLES = {
     "r2": ("r2", "mae", "rmse"),
     None: ("mae", "rmse"),
     "accuracy": ("accuracy", "balanced_accuracy"),
-    "roc_auc": ("roc_auc", "accuracy", "balanced_accuracy", "recall", "precision"),
+    "roc_auc": ("roc_auc", "accuracy", "balanced_accuracy"),
     "average_precision": ("average_precision", "recall", "precision", "roc_auc"),
 }
 
@@ -43,6 +43,7 @@ class Verdict:
     def __init__(self, result: Result, grounds: Grounds, k: int) -> None:
         self.metrics, self.grounds, self.k = result.metrics, grounds, k
         self.targets, self.split = result.stored.schema.targets, grounds.judge.splits[-1]
+        self.kind = "training" if self.split == "train" else self.split
         self.target, self.part, self.truth = grounds.judge.held_out(grounds.scored, self.targets)[k]
         self.importance, self.has_columns = result.importance, bool(result.stored.schema.num_features)
 
@@ -51,10 +52,14 @@ class Verdict:
         return main_score(self.target, self.truth)
 
     def _estimate(self, part: np.ndarray, truth: np.ndarray) -> Estimate:
-        return Estimate.of(weighted(self.score or "r2", self.target, part, truth), len(truth))
+        cases = len(truth)
+        if self.score in ("roc_auc", "average_precision"):
+            positives = int((truth == (1 if self.target.positive is None else self.target.positive)).sum())
+            cases = min(positives, cases - positives)
+        return Estimate.of(weighted(self.score or "r2", self.target, part, truth), len(truth), cases)
 
     def _baseline(self, name: str | None) -> Estimate | None:
-        if name not in self.grounds.others or not self.score:
+        if name not in self.grounds.others or not self.score or self.split == "train":
             return None
         return self._estimate(
             *self.grounds.judge.held_out(self.grounds.others[name], self.targets)[self.k][1:]
@@ -91,16 +96,6 @@ class Verdict:
         return np.bincount(cells, minlength=size * size).reshape(size, size)
 
     @property
-    def _cases(self) -> int | None:
-        """The rows that the score's certainty hangs on."""
-        if self.score in ("roc_auc", "average_precision"):
-            positives = int(
-                (self.truth == (1 if self.target.positive is None else self.target.positive)).sum()
-            )
-            return min(positives, len(self.truth) - positives)
-        return len(self.truth) if self.target.classes else None
-
-    @property
     def _importance(self) -> pd.Series:
         found = self.importance
         return pd.Series() if found is None else found[self.target.name].dropna().sort_values(ascending=False)
@@ -108,7 +103,7 @@ class Verdict:
     def as_row(self) -> list[str]:
         if not self.score:
             return [self.target.name, "", "", "", f"{len(self.truth):,}"]
-        own = words.with_interval(self.score, self.own, self._cases)
+        own = words.with_interval(self.score, self.own)
         rival = shown(self.score, self.rival.value) if self.rival else ""
         return [self.target.name, words.described(self.score)[0], own, rival, f"{len(self.truth):,}"]
 
@@ -119,26 +114,32 @@ class Verdict:
         if self.rival:
             found.append(words.against_rival(score, self.own, self.rival, self.metrics))
         if self.alone:
-            gain, (low, high) = self.own.value - self.alone.value, self.own.less(self.alone).ends
-            extent = f"{shown(score, gain)} ({shown(score, low)} to {shown(score, high)})".replace(
-                "%", " points", 1
-            )
-            verdict = f"adds {extent.replace('%', '')}" if low > 0 else "made no clear gain"
-            found.append(
-                f"From the node table alone, the {words.in_words(score)} is {shown(score, self.alone.value)}, "
-                f"so the graph {verdict}."
-            )
+            found.append(self._graphs_help(score, self.alone))
         elif self.importance is not None and not self.has_columns and self.beats_guessing:
             found.append("The nodes have no columns of their own, so all of that comes from the graph.")
-        mattered = self._importance[self._importance > max(0.01, self._importance.max() / 10)]
-        if len(self._importance) > 1 and len(mattered) and self.beats_guessing:
-            found.append(f"It relies most on {words.joined(mattered.index[:3])}.")
+        falls = self._importance.drop(GRAPH, errors="ignore")
+        mattered = falls[falls > max(0.01, 1 / len(self.truth), self._importance.max() / 10)]
+        if len(mattered) and self.beats_guessing:
+            found.append(f"Of the columns, the model relies most on {words.joined(mattered.index[:3])}.")
         return found
+
+    def _graphs_help(self, score: str, alone: Estimate) -> str:
+        gain, verdict = self.own.less(alone), "so the graph made no clear gain"
+        if self.own.cases < words.CASES_TO_TELL:
+            verdict = words.TOO_FEW
+        elif words.lead_over(self.own, alone) > 0:
+            size, low, high = (shown(score, value).rstrip("%") for value in (gain.value, *gain.ends))
+            verdict = f"so the graph adds {size}{' points' * (score == 'accuracy')} ({low} to {high})"
+            if self._importance.get(GRAPH, np.inf) < gain.value / 2:
+                verdict = (
+                    "but the model hardly relies on the graph, so its lead comes from its other learners"
+                )
+        return f"From the node table alone, the {words.in_words(score)} is {shown(score, alone.value)}, {verdict}."
 
     def _how_well(self) -> str:
         target, score, rows = self.target, self.score, len(self.truth)
-        start = f"On {counted(rows, 'training row' if self.split == 'train' else f'{self.split} row')}, it"
-        level = score and words.with_interval(score, self.own, self._cases)
+        start = f"On {counted(rows, f'{self.kind} row')}, it"
+        level = score and words.with_interval(score, self.own)
         if not target.classes:
             text = f"{start} was off by {plain(np.abs(self.part[:, 0] - self.truth).mean())} on average"
             text += (
@@ -154,11 +155,11 @@ class Verdict:
         table = self._confusion
         guess = f"always saying {quoted(target.classes[table.sum(1).argmax()])} gets {share(table.sum(1).max() / rows)}"
         if score == "accuracy":
-            return f"{start} was right in {level}; {guess}."
+            return f"{start} was right in {level} of cases; {guess}."
         assert score
         ranking = f"Its {words.in_words(score)} is {level}, where guessing gives {shown(score, self.guessing.value)}."
         if score == "roc_auc":
-            return f"{start} was right in {share(table.trace() / rows)}; {guess}. {ranking}"
+            return f"{start} was right in {share(table.trace() / rows)} of cases; {guess}. {ranking}"
         k = target.positive or 0
         hits, cases, alarms = table[k, k], table[k].sum(), table[:, k].sum()
         return (
@@ -172,9 +173,9 @@ class Verdict:
             return []
         if rows < _FEW_TESTED:
             found.append(f"The scores rest on only {counted(rows, 'row')}, so they are rough.")
-        elif (self._cases or rows) < _FEW_CASES:
+        elif self.own.cases < _FEW_CASES:
             found.append(
-                f"The scores rest on only {counted(self._cases, 'row')} of the rarer class, so they are rough."
+                f"The scores rest on only {counted(self.own.cases, 'row')} of the rarer class, so they are rough."
             )
         if target.classes:
             table = self._confusion
@@ -195,7 +196,14 @@ class Verdict:
                 )
         if score is None:
             return found
-        if not self.beats_guessing:
+        if not self.truth.std():
+            return [
+                f"All the {self.split} rows are of one class, so the scores say nothing of the others.",
+                *found,
+            ]
+        if not self.beats_guessing and (
+            self.own.cases >= words.CASES_TO_TELL or self.own.value <= self.guessing.value
+        ):
             found.insert(0, "It is not clearly better than guessing. Do not act on these predictions yet.")
         if (
             self.rival
@@ -230,11 +238,13 @@ class Verdict:
         if self.metrics["chosen"].get("settings", {}).get("pair_loss"):  # which is there to part the classes
             scores = (*scores, "silhouette", "nmi")
         suffix = f"/{self.target.name}" * (len(self.targets) > 1)
-        found = [words.score_table(f"Scores on the {self.split} rows", self.metrics, scores, suffix)]
-        if self.target.positive is not None and self.target.classes:
+        found = [words.score_table(f"Scores on the {self.kind} rows", self.metrics, scores, suffix)]
+        if self.score == "average_precision" and self.target.classes:
             found[
                 0
-            ].text += f" A true case is a row that is {quoted(self.target.classes[self.target.positive])}."
+            ].text += (
+                f" A true case is a row that is {quoted(self.target.classes[self.target.positive or 0])}."
+            )
         return found + (self._confusions() if self.target.classes else []) + self._what_mattered()
 
     def _confusions(self) -> list[Block]:
