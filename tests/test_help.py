@@ -4,6 +4,7 @@ import inspect
 import pydoc
 import re
 import shlex
+import subprocess
 import sys
 from dataclasses import fields
 from importlib import metadata
@@ -103,3 +104,16 @@ def test_a_notebook_shows_progress_and_then_the_report(tmp_path, capsys, monkeyp
     frame = result._repr_html_()
     assert frame.count("<") == 2 and "&lt;h1&gt;Suggested links" in frame
     assert result.report == (tmp_path / "run/report.html").read_text(encoding="utf-8")
+
+
+def test_a_notebook_without_widgets_can_write_tables():
+    """DuckDB knows a notebook by these, once, when it is first used."""
+    code = """
+import sys, types
+shell = types.SimpleNamespace(config={"IPKernelApp": {}})
+sys.modules["IPython"] = types.SimpleNamespace(get_ipython=lambda: shell)
+sys.modules["ipywidgets"] = None
+from pyg_course.data.stores import connect
+assert connect().execute("SELECT current_setting('enable_progress_bar')").fetchone() == (False,)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -159,7 +159,7 @@ def test_links_show_lists_from_the_predictions(tmp_path):
     assert f"on average {share(result.metrics['test']['recall@10'])} (95% interval" in page.summary
     examples = page.table("Example lists")["Suggested"]
     assert len(examples) >= 5 and all(text == ", ".join(lists[node][:5]) for node, text in examples.items())
-    assert not page.soup("b")
+    assert not page.soup("b") and not page.worries
 
 
 @given(st.floats(-1e18, 1e18).filter(lambda value: abs(value) > 1e-15))
@@ -190,3 +190,9 @@ def test_the_unit_of_a_number_changes_no_score(tmp_path):
 def test_dates_are_not_taken_for_classes(tmp_path):
     with pytest.raises(pc.InputError, match="holds dates"):
         predicted(tmp_path, pd.Timestamp("2024-01-01") + pd.to_timedelta((20 * A).round(), "D"))
+
+
+def test_lists_that_only_name_the_hubs_are_called_alike(tmp_path):
+    random = np.random.default_rng(0)
+    edges = pd.DataFrame({"user": random.integers(300, size=1500), "item": random.zipf(1.3, 1500) % 200})
+    assert "much alike" in Page(pc.run_links(edges, top=5, out=tmp_path, **QUICK)).worries

@@ -3,6 +3,7 @@
 Columns are addressed by position, so no user's text ever enters a query.
 """
 
+from contextlib import suppress
 from itertools import islice
 from typing import Protocol
 
@@ -43,7 +44,8 @@ def connect() -> duckdb.DuckDBPyConnection:
             "temp_directory": "",
         }
     )
-    db.execute("SET enable_progress_bar = false")
+    with suppress(duckdb.InvalidInputException):  # in a notebook without ipywidgets, where it is off already
+        db.execute("SET enable_progress_bar = false")
     return db
 
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import t as student
+from scipy.special import stdtrit
 
 from pyg_course.targets import Interval
 
@@ -30,7 +30,7 @@ def fit_interval(predicted: np.ndarray, truth: np.ndarray, floor: float | None) 
         return replace(shape, below=max(0.0, -float(scaled[tail - 1])), above=max(0.0, float(scaled[-tail])))
     rank = math.ceil(LEVEL * (rows + 1) - 1e-9)
     # Under nine errors, even the largest falls short, so they are taken to be normal.
-    normal = student.ppf((1 + LEVEL) / 2, rows) * np.sqrt(np.square(scaled).mean())
+    normal = stdtrit(rows, (1 + LEVEL) / 2) * np.sqrt(np.square(scaled).mean())
     half = float(np.sort(np.abs(scaled))[rank - 1] if rank <= rows else normal)
     return replace(shape, below=half, above=half)
 

@@ -89,9 +89,9 @@ def plain(value: float) -> str:
 
 
 def share(value: float) -> str:
-    """Never rounded to all or nothing."""
-    is_extreme = 0 < min(abs(value), abs(1 - value)) < 0.001
-    return f"{value:.{3 if is_extreme else 1}%}".replace(".0%", "%").replace("-", "−")
+    """With more digits near all or nothing."""
+    decimals = 3 if min(abs(value), abs(1 - value)) < 0.001 else 1
+    return f"{100 * value:.{decimals}f}".rstrip("0").rstrip(".").replace("-", "−") + "%"
 
 
 def counted(count: Any, noun: str) -> str:

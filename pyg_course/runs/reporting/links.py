@@ -33,6 +33,11 @@ def about_links(result: Result, grounds: Grounds) -> Findings:
         found.summary.append(
             f"It ranks a hidden link above a random pair of nodes {share(metrics['test']['roc_auc'])} of the time."
         )
+    usual = result.predictions["target"].value_counts(normalize=True).iloc[:top].sum()
+    if usual > 0.5 and targets > 10 * top:
+        found.worries.append(
+            f"The lists are much alike: {share(usual)} of all suggestions name the same {top} nodes."
+        )
     table = words.score_table("Scores on the hidden links", metrics, scores)
     table.text += (
         " The ROC curve only tells hidden links from random pairs, which is far easier than making a list."
