@@ -73,7 +73,7 @@ class Result:
 
     def __repr__(self) -> str:
         split = list(self.metrics["std"])[-1]
-        scores = score_line(dict(list(self.metrics[split].items())[:3]))
+        scores = score_line(dict(list(self.metrics[split].items())[:2]))
         return f"<Result of {self.stored.task}: {len(self.predictions):,} predictions; {split} {scores}>"
 
     def _repr_html_(self) -> str | None:
