@@ -225,6 +225,17 @@ def test_two_jobs_share_a_cold_kernel_cache(tmp_path):
         )
 
 
+def test_kernels_leave_nothing_in_the_installed_package(monkeypatch):
+    from pyg_course.kernels.cpu import compiling
+
+    monkeypatch.setattr(compiling, "_compiled", {})
+    monkeypatch.setattr("pyg_course.kernels.cpu.launcher._kernels", {})
+    monkeypatch.setattr(sys, "argv", ["", "3"])
+    exec(KERNELS, {})
+    folders = [Path(kernel.stats.cache_path) for kernel in compiling._compiled.values()]
+    assert folders and not any(folder.is_relative_to(ROOT) for folder in folders)
+
+
 def test_kernels_work_with_nowhere_to_cache_them(monkeypatch):
     from numba.core import caching
 

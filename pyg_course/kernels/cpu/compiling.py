@@ -1,18 +1,32 @@
 """Compile numba kernels once per machine."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
+import platformdirs
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _SHARED_CODE = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 _compiled: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
 inline = numba.njit(inline="always", **_OPTIONS)
+
+
+@contextmanager
+def _user_cache() -> Iterator[None]:
+    """Files beside the source would outlive `pip uninstall`, and their folder would hide an editable install."""
+    config: Any = numba.config
+    chosen = config.CACHE_DIR
+    config.CACHE_DIR = chosen or str(platformdirs.user_cache_path("pyg_course") / "kernels")
+    try:
+        yield
+    finally:
+        config.CACHE_DIR = chosen
 
 
 def compiled(factory: Callable[..., Any], constants: tuple[Any, ...], arguments: tuple[Any, ...]) -> Any:
@@ -27,7 +41,8 @@ def compiled(factory: Callable[..., Any], constants: tuple[Any, ...], arguments:
         variant = zlib.crc32(repr((signature, _SHARED_CODE)).encode())
         kernel.__qualname__ = "_".join(map(str, [factory.__name__, *constants, variant]))
         try:
-            _compiled[key] = numba.njit(signature, cache=True, **_OPTIONS)(kernel)
+            with _user_cache():
+                _compiled[key] = numba.njit(signature, cache=True, **_OPTIONS)(kernel)
         except (RuntimeError, OSError):  # no writable cache folder, or a full disk
             _compiled[key] = numba.njit(signature, **_OPTIONS)(kernel)
     return _compiled[key]
