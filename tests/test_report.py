@@ -125,6 +125,7 @@ def test_many_targets_and_many_classes_stay_readable(tmp_path):
         "Area under the ROC curve",
         "Accuracy",
     ]
+    assert "guessing" in page.table("All targets").loc["c", "Take care"] and "table below" in page.worries
     assert len(page.table("d: Confusion between classes")) > 20
 
 

@@ -48,7 +48,8 @@ def column_importance(
         order = torch.cat([torch.randperm(listed, generator=random), torch.arange(listed, len(x))])
         changed = x.clone()
         changed[:, columns] = x[:, columns][order]
-        found = model.predict(graph.with_features(changed), labels[order] if moves_nodes else labels)
+        with graph.with_features(changed) as other:
+            found = model.predict(other, labels[order] if moves_nodes else labels)
         return scores(found[order.argsort()] if moves_nodes else found)
 
     repeats = int(np.clip(min(passes // len(groups), 1000 // len(rows)), 1, 3))

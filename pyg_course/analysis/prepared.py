@@ -2,7 +2,8 @@
 
 import copy
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -60,12 +61,14 @@ class PreparedGraph:
             self._kept[name] = values, compute()
         return self._kept[name][1]
 
-    def with_features(self, x: Tensor) -> "PreparedGraph":
+    @contextmanager
+    def with_features(self, x: Tensor) -> Iterator["PreparedGraph"]:
         """For asking what would be predicted for the unlabelled nodes, and for those alone."""
         other = copy.copy(self)
         other.data, other.answers_labelled = copy.copy(self.data).update({"x": x}), False
         other._kept, other._extended = {}, WeakKeyDictionary()
-        return other
+        yield other
+        other._kept.clear()  # its tables refer back to it, and would wait for the garbage collector
 
     def __len__(self) -> int:
         return len(self.named.ids)

@@ -68,10 +68,8 @@ def present(folder: runs.RunFolder, result: Result, colours: np.ndarray | None =
     """Draw the pictures and write the report of a result that is saved. It is returned with the user's own ids."""
     title = "Learned embedding" if result.history else "Places in the graph"
     folder.draw("embedding.png", plots.embeddings, {title: result.embedding}, colours)
-    report, given = (
-        runs.write_report(folder, result),
-        result.grounds.named.given_ids if result.grounds else {},
-    )
+    report = runs.write_report(folder, result)
+    given = result.grounds.named.given_ids if result.grounds else {}
     return replace(
         result,
         predictions=with_given_ids(result.predictions, given),

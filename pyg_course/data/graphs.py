@@ -138,9 +138,9 @@ def read_graph(
 
 def read_node_table(edges: Any, nodes: Source | None, columns: Columns, schema: Schema) -> Table | None:
     """The table that `read_graph` took the nodes from."""
-    return (
-        None if isinstance(edges, Data) else _open(edges, nodes, columns, schema.columns, schema.format_1)[1]
-    )
+    if isinstance(edges, Data):
+        return None
+    return _open(edges, nodes, columns, schema.columns, schema.format_1)[1]
 
 
 def read_pairs(source: Source, graph: NamedGraph, columns: Columns = DEFAULT_COLUMNS) -> torch.Tensor:

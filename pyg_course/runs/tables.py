@@ -18,12 +18,9 @@ def prediction_table(named: NamedGraph | NamedGraphs, predictions: Tensor) -> pd
         suffix = f"_{target.name}" if len(targets) > 1 else ""
         if target.classes is None:
             columns[f"prediction{suffix}"] = _in_own_unit(target, part[:, 0])
-            for name, end in (
-                zip(("lower", "upper"), target.interval.ends(part[:, 0]), strict=True)
-                if target.interval
-                else ()
-            ):
-                columns[name + suffix] = _in_own_unit(target, end)
+            if target.interval:
+                lower, upper = (_in_own_unit(target, end) for end in target.interval.ends(part[:, 0]))
+                columns |= {f"lower{suffix}": lower, f"upper{suffix}": upper}
             continue
         probabilities = class_probabilities(target, part)
         columns[f"prediction{suffix}"] = np.array(target.classes, dtype=object)[decisions(target, part)]

@@ -60,16 +60,12 @@ class Judge:
 
     def with_intervals(self, predictions: Tensor, targets: Sequence[Target]) -> list[Target]:
         """Each number that has validation rows gets one."""
-        each = zip(self.held_out(predictions, targets, "validation"), self.training_labels.t(), strict=True)
-        return [
-            replace(
-                target,
-                interval=fit_interval(part[:, 0], truth, None if target.offset or (y < 0).any() else 0.0),
-            )
-            if len(truth) and not target.classes
-            else target
-            for (target, part, truth), y in each
-        ]
+        found = list(targets)
+        for k, (target, part, truth) in enumerate(self.held_out(predictions, targets, "validation")):
+            if len(truth) and not target.classes:
+                floor = None if target.offset or (self.training_labels[:, k] < 0).any() else 0.0
+                found[k] = replace(target, interval=fit_interval(part[:, 0], truth, floor))
+        return found
 
     def note(self) -> str:
         sizes = ", ".join(f"{len(rows):,} {split}" for split, rows in self.rows.items())

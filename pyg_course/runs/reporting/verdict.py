@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pyg_course.runs.reporting import findings as words
+from pyg_course.runs.reporting.confusion import confusion_block
 from pyg_course.runs.reporting.findings import (
     GRAPH,
     WITHOUT_GRAPH,
@@ -24,10 +25,6 @@ from pyg_course.tasks.uncertainty import Estimate, main_score, weighted
 
 _FEW_TESTED, _FEW_CASES = 50, 20
 _ROWS_TO_MISS = 3  # a class with fewer may be missed by chance
-_MAX_CONFUSED, _MAX_CLASSES = 20, 50
-_RATES = (
-    "Recall is the share of a class that is found, and precision the share of its predictions that are right."
-)
 _TABLES = {
     "r2": ("r2", "mae", "rmse"),
     None: ("mae", "rmse"),
@@ -168,14 +165,14 @@ class Verdict:
         )
 
     def worries(self) -> list[str]:
-        found, score, target, rows = [], self.score, self.target, len(self.truth)
+        found, score, target, rows, own = [], self.score, self.target, len(self.truth), self.own
         if self.split == "train":
             return []
         if rows < _FEW_TESTED:
             found.append(f"The scores rest on only {counted(rows, 'row')}, so they are rough.")
-        elif self.own.cases < _FEW_CASES:
+        elif own.cases < _FEW_CASES:
             found.append(
-                f"The scores rest on only {counted(self.own.cases, 'row')} of the rarer class, so they are rough."
+                f"The scores rest on only {counted(own.cases, 'row')} of the rarer class, so they are rough."
             )
         if target.classes:
             table = self._confusion
@@ -201,17 +198,11 @@ class Verdict:
                 f"All the {self.split} rows are of one class, so the scores say nothing of the others.",
                 *found,
             ]
-        if not self.beats_guessing and (
-            self.own.cases >= words.CASES_TO_TELL or self.own.value <= self.guessing.value
-        ):
+        if not self.beats_guessing and (own.cases >= words.CASES_TO_TELL or own.value <= self.guessing.value):
             found.insert(0, "It is not clearly better than guessing. Do not act on these predictions yet.")
-        if (
-            self.rival
-            and words.lead_over(self.own, self.rival) < 0
-            and self.rival.value > self.own.value + 0.01
-        ):
+        if self.rival and words.lead_over(own, self.rival) < 0 and self.rival.value > own.value + 0.01:
             found.append(f"The simple rival did better on the {self.split} rows.")
-        if self.own.value > 0.99 and self.alone and self.alone.value > 0.99 and self.beats_guessing:
+        if own.value > 0.99 and self.alone and self.alone.value > 0.99 and self.beats_guessing:
             suspect = next(iter(self._importance.drop(GRAPH, errors="ignore").index), "a column")
             found.append(
                 f"It is nearly perfect even without the graph. Check that {suspect} would be known when "
@@ -224,6 +215,8 @@ class Verdict:
         if self.split != "test" or not len(truth):
             return []
         before = self._estimate(part, truth)
+        if min(before.cases, self.own.cases) < words.CASES_TO_TELL or not np.isfinite(before.value):
+            return []
         noise = np.hypot(np.ptp(before.ends), np.ptp(self.own.ends)) / 2
         if not abs(before.value - self.own.value) > np.clip(1.25 * noise, 0.03, 0.15):
             return []
@@ -238,60 +231,12 @@ class Verdict:
         if self.metrics["chosen"].get("settings", {}).get("pair_loss"):  # which is there to part the classes
             scores = (*scores, "silhouette", "nmi")
         suffix = f"/{self.target.name}" * (len(self.targets) > 1)
-        found = [words.score_table(f"Scores on the {self.kind} rows", self.metrics, scores, suffix)]
-        if self.score == "average_precision" and self.target.classes:
-            found[
-                0
-            ].text += (
-                f" A true case is a row that is {quoted(self.target.classes[self.target.positive or 0])}."
-            )
-        return found + (self._confusions() if self.target.classes else []) + self._what_mattered()
-
-    def _confusions(self) -> list[Block]:
-        table, classes = self._confusion, np.array(self.target.classes, dtype=object)
-        true, said = table.sum(1), table.sum(0)
-        used = np.flatnonzero(true + said)
-
-        def rate(k: int | np.integer, total: np.ndarray) -> str:
-            return share(table[k, k] / total[k]) if total[k] else "–"
-
-        if len(used) <= _MAX_CONFUSED:
-            is_wide = sum(map(len, classes[used])) > 60 and len(used) > 4
-            heads = [f"{n + 1}." if is_wide else classes[k] for n, k in enumerate(used)]
-            rows = [
-                [
-                    f"{head} {classes[k]}" if is_wide else head,
-                    *(
-                        Cell(f"{n:,}" if n or len(used) < 5 else "", n / max(true[k], 1))
-                        for n in table[k, used]
-                    ),
-                    rate(k, true),
-                    rate(k, said),
-                ]
-                for head, k in zip(heads, used, strict=True)
-            ]
-            text = f"Each row is a true class, and each column a predicted one. {_RATES}"
-            return [Block("Confusion matrix", text, ["True class", *heads, "Recall", "Precision"], rows)]
-        wrong = table - np.diag(table.diagonal())
-        rows = [
-            [
-                classes[k],
-                f"{true[k]:,}",
-                rate(k, true),
-                rate(k, said),
-                classes[wrong[k].argmax()] * bool(wrong[k].any()),
-            ]
-            for k in np.argsort(-true, kind="stable")[: min(_MAX_CLASSES, np.count_nonzero(true))]
-        ]
-        text = f"The {len(rows)} commonest. {_RATES}"
-        return [
-            Block(
-                "Confusion between classes",
-                text,
-                ["Class", "Rows", "Recall", "Precision", "Most taken for"],
-                rows,
-            )
-        ]
+        table = words.score_table(f"Scores on the {self.kind} rows", self.metrics, scores, suffix)
+        if not (classes := self.target.classes):
+            return [table, *self._what_mattered()]
+        if self.score == "average_precision":
+            table.text += f" A true case is a row that is {quoted(classes[self.target.positive or 0])}."
+        return [table, confusion_block(self._confusion, classes), *self._what_mattered()]
 
     def _what_mattered(self) -> list[Block]:
         falls = self._importance.clip(lower=0)
