@@ -29,7 +29,7 @@ def learning_curves(
             axes[1].plot(validated, validation_score, color="C1")
             axes[1].axvline(best_epoch, color="0.4", linestyle=":", label=f"kept: epoch {best_epoch}")
             axes[1].set(xlabel="epoch", title=f"{score}, on validation")
-            axes[1].legend(loc="lower right")
+            axes[1].legend()
 
 
 def predicted_against_true(path: Path, targets: Mapping[str, Sequence[np.ndarray]]) -> None:
