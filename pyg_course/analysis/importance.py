@@ -53,8 +53,9 @@ def column_importance(
         return scores(found[order.argsort()] if moves_nodes else found)
 
     repeats = int(np.clip(min(passes // len(groups), 1000 // len(rows)), 1, 3))
+    unshuffled = scores(scored)
     falls = {
-        name: scores(scored) - np.mean([shuffled(columns, name == GRAPH) for _ in range(repeats)], axis=0)
+        name: unshuffled - np.mean([shuffled(columns, name == GRAPH) for _ in range(repeats)], axis=0)
         for name, columns in groups.items()
     }
     return pd.DataFrame(falls, index=[target.name for target in targets]).T

@@ -50,7 +50,7 @@ def main_score(target: Target, truth: Array) -> str | None:
     """The name of the one score that says most about this target. Higher is better; None if there is none."""
     if not target.classes:
         return "r2" if truth.std() > 0 else None
-    if (target.multiclass and target.positive is None) or not (found := _is_positive(target, truth)).std():
+    if (target.multiclass and target.positive is None) or not (found := positive_rows(target, truth)).std():
         return "accuracy"
     is_rare = target.positive is not None and found.mean() < (RARE if target.threshold is None else 0.5)
     return "average_precision" if is_rare else "roc_auc"
@@ -67,7 +67,10 @@ def weighted(name: str, target: Target, part: Array, truth: Array) -> Score:
         return lambda weights: 1 - error(weights) / (second(weights) - first(weights) ** 2)
     chances = class_probabilities(target, part)[:, 1 if target.positive is None else target.positive]
     order = np.argsort(-chances, kind="stable")
-    is_positive, ties = _is_positive(target, truth)[order], np.flatnonzero(np.diff(chances[order], prepend=2))
+    is_positive, ties = (
+        positive_rows(target, truth)[order],
+        np.flatnonzero(np.diff(chances[order], prepend=2)),
+    )
 
     def score(weights: Array) -> Array:
         hits, misses = (
@@ -85,5 +88,5 @@ def mean_of(values: Array) -> Score:
     return lambda weights: weights @ values.astype(float) / weights.sum(1)
 
 
-def _is_positive(target: Target, truth: Array) -> Array:
+def positive_rows(target: Target, truth: Array) -> Array:
     return truth == (1 if target.positive is None else target.positive)

@@ -19,9 +19,9 @@ from pyg_course.runs.reporting.findings import (
     shown,
 )
 from pyg_course.runs.result import Grounds, Result
-from pyg_course.tasks.intervals import LEVEL, coverage
+from pyg_course.tasks.intervals import LEVEL
 from pyg_course.tasks.scores import decisions
-from pyg_course.tasks.uncertainty import Estimate, main_score, weighted
+from pyg_course.tasks.uncertainty import Estimate, main_score, positive_rows, weighted
 
 _FEW_TESTED, _FEW_CASES = 50, 20
 _ROWS_TO_MISS = 3  # a class with fewer may be missed by chance
@@ -51,7 +51,7 @@ class Verdict:
     def _estimate(self, part: np.ndarray, truth: np.ndarray) -> Estimate:
         cases = len(truth)
         if self.score in ("roc_auc", "average_precision"):
-            positives = int((truth == (1 if self.target.positive is None else self.target.positive)).sum())
+            positives = int(positive_rows(self.target, truth).sum())
             cases = min(positives, cases - positives)
         return Estimate.of(weighted(self.score or "r2", self.target, part, truth), len(truth), cases)
 
@@ -146,7 +146,7 @@ class Verdict:
             if target.interval and self.split == "test":
                 text += (
                     f" The {share(LEVEL)} range from lower to upper held the true value in "
-                    f"{share(coverage(target.interval, self.part[:, 0], self.truth))} of them."
+                    f"{share(self.metrics['coverage'][target.name])} of them."
                 )
             return text
         table = self._confusion
@@ -186,7 +186,7 @@ class Verdict:
                 more = [f"{len(missed) - 5} more classes"] * (len(missed) > 5)
                 found.append(f"It never found {words.joined(missed[:5] + more)}.")
         elif target.interval and self.split == "test":
-            held = coverage(target.interval, self.part[:, 0], self.truth)
+            held = self.metrics["coverage"][target.name]
             if held < LEVEL - max(0.05, 3 * (LEVEL * (1 - LEVEL) / rows) ** 0.5):
                 found.append(
                     f"The range from lower to upper is too narrow: it held {share(held)} of the test rows."
